@@ -1,0 +1,14 @@
+"""The ``.unmix`` accessor: signatures and docstrings, with the logic in the layers below."""
+
+import xarray as xr
+
+from xunmix.accessor.library import LibraryMethods
+from xunmix.accessor.maps import MapMethods
+from xunmix.accessor.prepare import PrepareMethods
+from xunmix.accessor.store import StoreMethods
+
+
+@xr.register_dataset_accessor("unmix")
+@xr.register_dataarray_accessor("unmix")
+class UnmixAccessor(PrepareMethods, MapMethods, StoreMethods, LibraryMethods):
+    """Hyperspectral unmixing of a cube, and the tools for its result."""

@@ -1,0 +1,7 @@
+"""Methods that put finished maps on the ground."""
+
+from xunmix.accessor.base import Methods
+
+
+class MapMethods(Methods):
+    pass

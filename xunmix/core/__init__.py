@@ -1,0 +1,1 @@
+"""NumPy, SciPy and numba on plain arrays. Imports neither xarray nor dask."""

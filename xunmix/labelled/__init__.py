@@ -1,0 +1,1 @@
+"""xarray in, xarray out: dimensions, valid data, the result schema, the steps of each job."""
