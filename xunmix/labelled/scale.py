@@ -1,0 +1,224 @@
+"""Whether known spectra are in a cube's units, and the power of ten that puts them there.
+
+Brightness alone cannot tell: a lake is fifty times darker than a library of minerals. So three
+things are weighed: the ratio of brightness, how well the spectra explain the pixels' shapes, and
+the ranges in which reflectance is usually stored (0..1, percent, 0..10000).
+"""
+
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from xunmix.errors import UnmixError
+
+_PIXELS = 64
+_SPECTRA = 600
+_USUAL_FACTORS = (1e2, 1e4, 1e-2, 1e-4)
+
+# Ranges of the pixels' brightness relative to the spectra.
+_EXACT = (0.85, 1.18)
+_NEAR = (0.6, 1.7)
+_ALIKE = (0.4, 2.5)
+_FIELD_AGAINST_LAB = (0.15, 3.5)
+_LIGHT_AND_SHADE = (1 / 20, 4.0)
+_WATER_AGAINST_LAND = (1 / 300, 4.0)
+_DIM = 1 / 6
+
+# Degrees between pixels and their best mix of the spectra, noise aside.
+_SAME_MATERIALS = 2.0
+_SIMILAR_MATERIALS = 6.0
+_OTHER_MATERIALS = 10.0
+
+# The largest reflectance that is taken for a fraction; glint and snow exceed 1.
+_WHITE = 1.5
+
+
+class _Evidence(NamedTuple):
+    typical: float  # median pixel over median spectrum
+    bright: float  # the same for the brighter pixels
+    fitted: float  # the sum of the weights in the best non-negative mix
+    misfit: float
+    few_spectra: bool  # a large library fits anything, so its fit proves little
+    spectra_top: float
+    pixels_top: float
+
+    @property
+    def conclusive(self) -> bool:
+        return self.few_spectra and self.misfit < _SAME_MATERIALS
+
+    @property
+    def ratios(self) -> list[float]:
+        return [self.typical, self.fitted] if self.misfit < _SIMILAR_MATERIALS else [self.typical]
+
+
+def library_scale(
+    values: np.ndarray, pixels: np.ndarray, scale: float | None = None
+) -> tuple[float, str | None]:
+    """Find what to multiply known spectra by, to have them in a cube's units.
+
+    Parameters
+    ----------
+    values : (K, m) ndarray
+        The spectra, on the bands that are used.
+    pixels : (n, m) ndarray
+        A sample of valid pixels.
+    scale
+        The factor, where the user gave one.
+
+    Returns
+    -------
+    factor : float
+        The spectra times this are in the cube's units.
+    note : str or None
+        A sentence to record with the result.
+
+    Raises
+    ------
+    UnmixError
+        If the units seem to differ, but not plainly by a power of ten.
+    """
+    if scale is not None:
+        return _given(scale)
+    values, pixels = _with_signal(values, _SPECTRA), _with_signal(pixels, _PIXELS)
+    if not len(values) or not len(pixels):
+        return 1.0, None
+    evidence = _weigh(values, pixels)
+    if _same_units(evidence):
+        return 1.0, _dim_note(evidence)
+    factor = _plain_factor(evidence)
+    if factor is None:
+        raise _doubt(evidence)
+    return factor, f"The spectra were multiplied by {factor:g} to match the units of the cube."
+
+
+def _given(scale: float) -> tuple[float, str | None]:
+    if isinstance(scale, bool) or not isinstance(scale, Real) or not 0 < scale < np.inf:
+        raise UnmixError(
+            f"scale={scale!r} is not a positive number. Give the factor that puts the spectra "
+            "in the cube's units, such as scale=10000."
+        )
+    note = f"The spectra were multiplied by {scale:g}, as scale= asked."
+    return float(scale), None if scale == 1 else note
+
+
+def _with_signal(rows: np.ndarray, most: int) -> np.ndarray:
+    """Up to ``most`` rows, spread evenly over brightness; shade and blank pixels say nothing."""
+    rows = np.asarray(rows, np.float64)
+    norms = np.linalg.norm(rows, axis=1)
+    order = np.argsort(norms, kind="stable")
+    order = order[np.isfinite(norms[order]) & (norms[order] > 0)]
+    if order.size > most:
+        order = order[((np.arange(most) + 0.5) * order.size / most).astype(int)]
+    return rows[order]
+
+
+def _weigh(values: np.ndarray, pixels: np.ndarray) -> _Evidence:
+    norms, brightness = np.linalg.norm(values, axis=1), np.linalg.norm(pixels, axis=1)
+    # Nearly black spectra stand for shade, and are no measure of the library's brightness.
+    lit = norms > np.quantile(norms, 0.9) / 100
+    shapes, norms = values[lit] / norms[lit, None], norms[lit]
+    misfits, ratios = np.array([_fit(shapes, norms, pixel) for pixel in pixels]).T
+    # Pixels of materials that the library lacks say little about its units.
+    best = np.argsort(misfits, kind="stable")[: max(len(pixels) // 3, 1)]
+    usual = np.median(norms)
+    return _Evidence(
+        typical=float(np.median(brightness) / usual),
+        bright=float(np.quantile(brightness, 0.9) / usual),
+        fitted=float(np.median(ratios[best])),
+        misfit=float(np.median(misfits[best])),
+        few_spectra=len(values) <= min(values.shape[1] / 4, 20),
+        spectra_top=float(np.quantile(abs(values), 0.99)),
+        pixels_top=float(np.quantile(abs(pixels), 0.99)),
+    )
+
+
+def _fit(shapes: np.ndarray, norms: np.ndarray, pixel: np.ndarray) -> tuple[float, float]:
+    """The angle from a pixel to its best mix, and the sum of that mix's weights."""
+    from scipy.optimize import nnls
+
+    length = np.linalg.norm(pixel)
+    shares = nnls(shapes.T, pixel / length, maxiter=100 * max(shapes.shape))[0]
+    if not shares.any():
+        return 90.0, 0.0
+    residual = pixel / length - shares @ shapes
+    noise = np.sum(np.diff(residual) ** 2) / 2  # what differs from one band to the next
+    angle = np.degrees(np.arcsin(np.sqrt(np.clip(residual @ residual - noise, 0, 1))))
+    # A trace of a very dark spectrum has a huge weight: bound that by the main ingredients.
+    total = min(np.sum(shares / norms), 3 * shares.sum() ** 2 / (shares @ norms))
+    return float(angle), float(length * total)
+
+
+def _same_units(evidence: _Evidence) -> bool:
+    if _ranges_differ(evidence):
+        return _any_within(evidence.ratios, _ALIKE)
+    if _ranges_agree(evidence) and evidence.misfit > _OTHER_MATERIALS:
+        return _any_within([evidence.typical, evidence.bright], _WATER_AGAINST_LAND)
+    return _any_within([*evidence.ratios, evidence.bright], _LIGHT_AND_SHADE)
+
+
+def _ranges_differ(evidence: _Evidence) -> bool:
+    """Whether one side looks like fractions or percent, and the other clearly does not."""
+    low, high = sorted([evidence.spectra_top, evidence.pixels_top])
+    percent_spectra = evidence.spectra_top <= 100 * _WHITE < evidence.pixels_top / 2
+    percent_pixels = evidence.pixels_top <= 100 * _WHITE < evidence.spectra_top / 20
+    return low <= _WHITE < high / 2 or percent_spectra or percent_pixels
+
+
+def _ranges_agree(evidence: _Evidence) -> bool:
+    """Whether both sides are in the range of one usual unit of reflectance."""
+    tops = evidence.spectra_top, evidence.pixels_top
+    return any(
+        all(floor < top <= unit * _WHITE for top in tops)
+        for floor, unit in ((0, 1), (_WHITE, 100), (100 * _WHITE, 10_000))
+    )
+
+
+def _plain_factor(evidence: _Evidence) -> float | None:
+    for factor in _USUAL_FACTORS:
+        if _fits_usual_factor(evidence, factor):
+            return factor
+    if not evidence.conclusive:
+        return None
+    # Any other power of ten needs the very same materials at the very same brightness.
+    factor = 10.0 ** round(np.log10(evidence.fitted))
+    exact = _any_within([evidence.fitted / factor], _EXACT)
+    return factor if exact and _any_within([evidence.typical / factor], (0.5, 2)) else None
+
+
+def _fits_usual_factor(evidence: _Evidence, factor: float) -> bool:
+    ratios = [ratio / factor for ratio in evidence.ratios]
+    if evidence.conclusive:
+        return _any_within([evidence.fitted / factor], _NEAR)
+    if _ranges_agree(evidence):
+        return _any_within(ratios, _NEAR)
+    low, high = sorted([evidence.spectra_top, evidence.pixels_top])
+    # No other usual pair of units fits these ranges, so more may be put down to the materials.
+    only_choice = factor in (1e4, 1e-4) and low <= _WHITE and 1000 * _WHITE < high <= 1e4 * _WHITE
+    return _any_within(ratios, _FIELD_AGAINST_LAB if only_choice else _ALIKE)
+
+
+def _any_within(ratios: list[float], limits: tuple[float, float]) -> bool:
+    return any(limits[0] <= ratio <= limits[1] for ratio in ratios)
+
+
+def _dim_note(evidence: _Evidence) -> str | None:
+    """Deep shade and a factor of ten look the same, so the result says which was assumed."""
+    ratio = max(evidence.fitted, evidence.bright)
+    if evidence.misfit > _SIMILAR_MATERIALS or ratio > _DIM:
+        return None
+    return (
+        f"The pixels are about {1 / ratio:.0f} times darker than the spectra, which was taken "
+        "for shade; if the units differ, pass scale=."
+    )
+
+
+def _doubt(evidence: _Evidence) -> UnmixError:
+    ratio = evidence.fitted if evidence.conclusive else evidence.typical
+    return UnmixError(
+        f"The cube's values reach {evidence.pixels_top:.3g} and the spectra's "
+        f"{evidence.spectra_top:.3g}: the pixels are about {ratio:.3g} times as bright, which is "
+        "not plainly a power of ten. Pass scale= with the factor that puts the spectra in the "
+        "cube's units, or scale=1 if the units are the same. Radiance and raw counts need "
+        "converting to reflectance before a reflectance library fits them."
+    )
