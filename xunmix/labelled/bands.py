@@ -57,6 +57,13 @@ def is_spectral_coordinate(name: Hashable, attrs: Mapping) -> bool:
     return _named(_WAVELENGTH_NAME, name, attrs) or _named(_WAVENUMBER_NAME, name, attrs)
 
 
+def is_band_metadata(name: Hashable, attrs: Mapping) -> bool:
+    """Whether a coordinate holds band centres, band widths or good-band flags."""
+    patterns = (_WIDTH_NAME, _GOOD_NAME)
+    named = any(pattern.fullmatch(plain_name(name)) for pattern in patterns)
+    return named or is_spectral_coordinate(name, attrs)
+
+
 def wavelengths_nm(spectra: xr.DataArray | xr.Dataset, band: Hashable) -> np.ndarray | None:
     """Band centres in nm, in the bands' own order; NaN where a centre is not positive."""
     centres = band_centres(spectra, band)
@@ -172,7 +179,7 @@ def _named_centres(
     unit = unit_of(stated) or _unit_in_name(name)
     if unit is not None:
         return Centres(values, unit)
-    if plain_name(stated) not in _NO_UNIT or _is_band_index(values):
+    if plain_name(stated) not in _NO_UNIT or _counts_up(values):
         return None
     if _named(_WAVENUMBER_NAME, name, coord.attrs):
         return Centres(values, WAVENUMBER)
@@ -186,6 +193,8 @@ def _centres_in_header_units(obj: xr.DataArray | xr.Dataset, values: np.ndarray)
         return None
     if unit is None and re.search("wavenumber|cm-1", plain_name(_attribute(obj, "z_plot_titles"))):
         unit = WAVENUMBER
+    if unit is None and _is_band_index(values):
+        return None
     # This attribute outlives a conversion between nm and micrometres; the values cannot lie.
     return Centres(values, guessed if unit is None or unit in ("nm", "um") else unit)
 
@@ -203,7 +212,7 @@ def _unnamed_centres(band: Hashable, coord: xr.Variable) -> Centres | None:
 
 def _centres_in_attrs(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | None:
     listed = _for_each_band(obj, band, _numbers(_attribute(obj, "wavelength")))
-    if listed is not None and not _is_band_index(listed):
+    if listed is not None and not _counts_up(listed):
         return _centres_in_header_units(obj, listed)
     names = obj.attrs.get("long_name")
     named = centres_in_names(names) if isinstance(names, tuple | list) else None
@@ -262,10 +271,14 @@ def _unit_in_name(name: Hashable) -> str | None:
     return unit_of(plain_name(name)[-2:]) if plain_name(name).endswith(("_nm", "_um")) else None
 
 
+def _counts_up(values: np.ndarray) -> bool:
+    """Whether these are 0, 1, 2, ... or 1, 2, 3, ..., or a list of nothing but zeros."""
+    return not values.any() or (values[0] in (0, 1) and bool((np.diff(values) == 1).all()))
+
+
 def _is_band_index(values: np.ndarray) -> bool:
-    """Whole numbers that start too low to be nm, and are too many or too low for micrometres."""
-    whole = bool((values == np.round(values)).all())
-    return whole and (values.size == 0 or values.min() <= 1 or values.max() < 150)
+    """Whole numbers, of which some are too small for nm: band numbers after a selection."""
+    return bool((values == np.round(values)).all() and ((values > 0) & (values < 100)).any())
 
 
 def _look_like_wavelengths(values: np.ndarray) -> bool:

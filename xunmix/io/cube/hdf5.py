@@ -1,0 +1,33 @@
+"""Arrays in HDF5 files, for the products that are not netCDF."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xunmix.errors import require
+from xunmix.io.cube.blocks import Window
+
+MAGIC = b"\x89HDF\r\n\x1a\n"
+
+
+def open_file(path: Path) -> Any:
+    """An ``h5py.File`` for reading."""
+    return require("h5py", "hdf5").File(path, "r")
+
+
+def read_window(path: Path, name: str, window: Window) -> np.ndarray:
+    """Part of one array. The file is opened anew, so that any process can do it."""
+    with open_file(path) as file:
+        return file[name][window]
+
+
+def as_text(stored: Any) -> str:
+    """A string, which writers store as bytes or text, alone or in an array of one."""
+    item = np.ravel(stored)[0]
+    return item.decode() if isinstance(item, bytes) else str(item)
+
+
+def as_number(stored: Any) -> float:
+    """A number, which writers store alone or in an array of one."""
+    return float(np.ravel(stored)[0])

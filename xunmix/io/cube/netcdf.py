@@ -1,0 +1,166 @@
+"""netCDF, plain HDF5 and zarr, where the cube's labels may lie in any group.
+
+That covers EMIT, AVIRIS and PACE, which differ only in where they keep what.
+"""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xunmix.errors import UnmixError, require
+from xunmix.io.cube.blocks import Decoding, Window, decoded, file_stamp, lazy_values
+from xunmix.io.cube.request import Request
+from xunmix.labelled.bands import is_band_metadata
+from xunmix.labelled.dims import ROLE_ATTRIBUTE, find_layout, pick_cube
+from xunmix.labelled.values import declared_nodata
+
+_LAZY: dict[str, Any] = {"cache": False, "decode_times": False, "decode_timedelta": False}
+_ZARR_MARKS = ("zarr.json", ".zgroup")
+_PLACE_NAMES = ("lat", "lon", "latitude", "longitude")
+# PACE gives the columns of its geolocation a dimension of their own.
+_SAME_DIMENSION = {"pixel_control_points": "pixels_per_line"}
+
+Groups = dict[str, xr.Dataset]
+
+
+def read_netcdf4(request: Request) -> xr.DataArray:
+    require("h5netcdf", "hdf5")
+    groups = xr.open_groups(request.path, engine="h5netcdf", phony_dims="sort", **_LAZY)
+    return _read(groups, request, file_stamp(request.path), "netCDF")
+
+
+def read_netcdf3(request: Request) -> xr.DataArray:
+    groups = {"/": xr.open_dataset(request.path, engine="scipy", **_LAZY)}
+    return _read(groups, request, file_stamp(request.path), "netCDF")
+
+
+def read_zarr(request: Request) -> xr.DataArray:
+    path = request.path
+    if not any((path / mark).is_file() for mark in _ZARR_MARKS):
+        raise UnmixError(f"{path} is a folder, but not a zarr group. Give the path of one file.")
+    groups = xr.open_groups(path, engine="zarr", consolidated=False, **_LAZY)
+    changed = max(entry.stat().st_mtime_ns for entry in path.rglob("*"))
+    return _read(groups, request, (str(path), changed), "zarr")
+
+
+def read_zarr_url(
+    url: str, variable: str | None, band: str | int | None, storage_options: dict | None
+) -> xr.DataArray:
+    if ".zarr" not in url.lower():
+        raise UnmixError(
+            f"Only a .zarr store can be opened at a URL, and {url} is none. Download the file, "
+            "or open it with rioxarray or xarray and chunks=: any DataArray works as a cube."
+        )
+    groups = {"/": xr.open_dataset(url, engine="zarr", storage_options=storage_options, **_LAZY)}
+    return _as_cube(_find_cube(groups, variable), band, (url,), "zarr")
+
+
+def _read(groups: Groups, request: Request, stamp: tuple, kind: str) -> xr.DataArray:
+    try:
+        return _as_cube(_find_cube(groups, request.variable), request.band, stamp, kind)
+    finally:
+        # Each task reopens the file by its path.
+        for group in groups.values():
+            group.close()
+
+
+def _find_cube(groups: Groups, variable: str | None) -> xr.DataArray:
+    home, name = _find_group(groups, variable)
+    dataset = groups[home]
+    for other, group in groups.items():
+        if other != home:
+            dataset = dataset.assign(_labels_for(dataset, group))
+    cube = pick_cube(dataset, name)
+    sensor = groups["/"].attrs.get("instrument", groups["/"].attrs.get("sensor"))
+    return cube.assign_attrs(sensor=sensor, group=home)
+
+
+def _find_group(groups: Groups, variable: str | None) -> tuple[str, str | None]:
+    """The group with the named variable, else the one with the largest cube."""
+    arrays = {
+        f"{home.rstrip('/')}/{name}": (home, str(name), array)
+        for home, group in groups.items()
+        for name, array in group.items()
+    }
+    if variable is None:
+        ranks = dict.fromkeys(groups, (0, 0))
+        for home, _, array in arrays.values():
+            ranks[home] = max(ranks[home], (min(array.ndim, 3), array.size))
+        return max(ranks, key=ranks.__getitem__), None
+    named = f"/{variable.lstrip('/')}"
+    found = [named] if named in arrays else [path for path in arrays if path.endswith(named)]
+    if len(found) != 1:
+        choices = found or [path for path, (*_, array) in arrays.items() if array.ndim > 1]
+        raise UnmixError(f"variable={variable!r} does not name one array. Choose from {choices}.")
+    return arrays[found[0]][:2]
+
+
+def _labels_for(dataset: xr.Dataset, group: xr.Dataset) -> dict[Hashable, xr.Variable]:
+    """The wavelengths, axes, geolocation and grid mapping that another group holds."""
+    group = group.rename_dims(
+        {
+            old: new
+            for old, new in _SAME_DIMENSION.items()
+            if old in group.dims and new not in group.dims
+        }
+    )
+    return {
+        name: array
+        for name, array in group.variables.items()
+        if name not in dataset.variables
+        and all(dataset.sizes.get(dim) == size for dim, size in array.sizes.items())
+        and (
+            array.ndim == 0
+            or array.dims == (name,)
+            or name in _PLACE_NAMES
+            or (array.ndim == 1 and is_band_metadata(name, array.attrs))
+        )
+    }
+
+
+def _as_cube(cube: xr.DataArray, band: str | int | None, stamp: tuple, kind: str) -> xr.DataArray:
+    if cube.size == 0 or cube.dtype.kind not in "iuf":
+        raise UnmixError(f"{cube.name!r} holds no real numbers. Choose another with variable=.")
+    band_dim = _band_dim(cube, band)
+    dims = ["band" if dim == band_dim else dim for dim in cube.dims]
+    read = decoded(partial(_read_window, cube.variable), Decoding(nodata=declared_nodata(cube)))
+    values = lazy_values(
+        read,
+        dict(zip(dims, cube.shape, strict=True)),
+        (*stamp, cube.attrs["group"], cube.name),
+        cube.encoding.get("chunksizes") or cube.encoding.get("chunks"),
+    )
+    labels = xr.decode_cf(cube.coords.to_dataset(), decode_timedelta=False).compute()
+    coords = {
+        name: xr.Variable(["band" if d == band_dim else d for d in c.dims], c.values, c.attrs)
+        for name, c in labels.variables.items()
+    }
+    coords["band"] = _marked_as_band(coords.get("band"), values.sizes["band"])
+    return xr.DataArray(values, coords, name=cube.name, attrs=cube.attrs | {"format": kind})
+
+
+def _marked_as_band(own: xr.Variable | None, size: int) -> xr.Variable:
+    if own is None or own.dims != ("band",):
+        own = xr.Variable("band", np.arange(1, size + 1))
+    return xr.Variable("band", own.values, own.attrs | {ROLE_ATTRIBUTE: "band"})
+
+
+def _band_dim(cube: xr.DataArray, band: str | int | None) -> Hashable:
+    if band in cube.dims:
+        return band
+    if isinstance(band, int) and -cube.ndim <= band < cube.ndim:
+        return cube.dims[band]
+    advice = f"{cube.name!r} has sizes {dict(cube.sizes)}. Pass one name or axis number as band=."
+    if band is not None:
+        raise UnmixError(f"band={band!r} is no dimension: {advice}")
+    try:
+        return find_layout(cube).band
+    except UnmixError:
+        raise UnmixError(f"Cannot tell which dimension holds the bands: {advice}") from None
+
+
+def _read_window(variable: xr.Variable, window: Window) -> np.ndarray:
+    return variable[window].values

@@ -1,0 +1,37 @@
+"""What the caller of ``open_cube`` asked for, and how a failure to read it is reported."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from xunmix.errors import UnmixError
+
+
+@dataclass(frozen=True)
+class Request:
+    """An absolute path, with the choices that settle an ambiguous file."""
+
+    path: Path
+    variable: str | None = None
+    band: str | int | None = None
+
+    def refuse_choices(self, kind: str) -> None:
+        """For formats that hold one cube, in which a choice could only be a mistake."""
+        if self.variable is not None or self.band is not None:
+            raise UnmixError(f"{kind} holds one cube with known bands. Drop variable= and band=.")
+
+
+@contextlib.contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Name the file when a library fails on it: each one has exception types of its own."""
+    try:
+        yield
+    except (UnmixError, Warning, MemoryError):
+        raise
+    except Exception as error:
+        cause = error.__cause__ or error
+        raise UnmixError(
+            f"Cannot read {path}: {type(cause).__name__}: {cause}. "
+            "Check that the file is complete and readable, and copy or export it again if not."
+        ) from error

@@ -1,0 +1,52 @@
+"""The one form in which every reader's cube reaches the user."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import xarray as xr
+
+from xunmix.labelled.bands import is_band_metadata, standard_band_coords
+from xunmix.labelled.dims import find_layout
+from xunmix.labelled.georef import GRID_MAPPING, grid_mapping_attrs, pixel_coords
+
+# Anything else that a file says about its values is spent once they are decoded, or goes stale.
+_KEPT_ATTRS = ("format", "units", "long_name", "standard_name", "description", "sensor")
+
+
+def standard_cube(cube: xr.DataArray, source: str) -> xr.DataArray:
+    """Give a reader's cube, whose spectral dimension is ``band``, the standard labels."""
+    layout = find_layout(cube)
+    coords = {**_band_coords(cube), **pixel_coords(cube, layout)}
+    for dim in (layout.y, layout.x):
+        # Numbered, so that a crop still knows its place among the file's rows and columns.
+        if dim is not None and dim not in coords and GRID_MAPPING not in coords:
+            coords[dim] = xr.Variable((dim,), np.arange(cube.sizes[dim]), {"units": "pixel"})
+    attrs = {key: cube.attrs[key] for key in _KEPT_ATTRS if isinstance(cube.attrs.get(key), str)}
+    attrs |= {"source": source, **grid_mapping_attrs(coords)}
+    coords = {name: _chunked_like(coord, cube) for name, coord in coords.items()}
+    cube = xr.DataArray(cube.data, coords, cube.dims, cube.name, attrs)
+    cube = cube.transpose("band", *layout.pixel_dims)
+    # These are the names under which rioxarray finds the axes of a map.
+    axes = {layout.y: "y", layout.x: "x"} if GRID_MAPPING in coords else {}
+    is_map = None not in axes and all(dim in cube.indexes for dim in axes)
+    return cube.rename({old: new for old, new in axes.items() if is_map and new not in coords})
+
+
+def _band_coords(cube: xr.DataArray) -> dict[Hashable, xr.Variable]:
+    standard = standard_band_coords(cube, "band")
+    has_centres = "wavelength" in standard or "wavenumber" in standard
+    others = {
+        name: xr.Variable(coord.dims, coord.values, coord.attrs)
+        for name, coord in cube.coords.items()
+        if coord.dims == ("band",) and not (has_centres and is_band_metadata(name, coord.attrs))
+    }
+    others.pop("bbl", None)
+    if has_centres or "band" not in others:
+        others["band"] = xr.Variable("band", np.arange(1, cube.sizes["band"] + 1))
+    return {**others, **standard}
+
+
+def _chunked_like(coord: xr.Variable, cube: xr.DataArray) -> xr.Variable:
+    if coord.chunks is None:
+        return coord
+    return coord.chunk({dim: cube.variable.chunksizes[dim] for dim in coord.dims})

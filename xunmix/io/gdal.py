@@ -1,0 +1,36 @@
+"""Opening a raster with GDAL, and reading its place on the ground."""
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from xunmix.labelled.georef import grid_coords
+
+# Overlapping `catch_warnings` blocks in dask's threads would leave the user's filters changed.
+_WARNINGS_LOCK = threading.Lock()
+
+
+@contextlib.contextmanager
+def open_raster(path: Path, mode: str = "r", **profile: Any) -> Iterator[Any]:
+    """``rasterio.open`` without its warning on laboratory images, which have no place."""
+    import rasterio
+
+    with rasterio.Env():
+        with _WARNINGS_LOCK, warnings.catch_warnings():
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+            raster = rasterio.open(path, mode, **profile)
+        with raster:
+            yield raster
+
+
+def raster_coords(raster: Any, shape: tuple[int, int]) -> dict[Hashable, xr.Variable]:
+    """The coordinates of a grid with an open raster's transform and CRS, if it has any."""
+    on_earth = raster.crs is not None and (raster.crs.is_projected or raster.crs.is_geographic)
+    if raster.transform.is_identity:
+        return {}
+    return grid_coords(raster.transform, raster.crs.to_wkt() if on_earth else None, shape)
