@@ -1,7 +1,64 @@
 """Methods that put finished maps on the ground."""
 
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import xarray as xr
+
 from xunmix.accessor.base import Methods
+from xunmix.io.cube.emit import read_lookup_table
+from xunmix.io.geotiff import write_geotiff
+from xunmix.labelled.ortho import orthorectify
 
 
 class MapMethods(Methods):
-    pass
+    def to_geotiff(
+        self,
+        path: str | PathLike[str],
+        variables: str | Sequence[str] | None = None,
+        *,
+        cog: bool = False,
+        overwrite: bool = False,
+    ) -> Path:
+        """Write maps as the named float32 bands of a GeoTIFF, with NaN for no data.
+
+        Lazy maps are computed once, a strip at a time. The transform is rebuilt from the
+        coordinates, so it is right after a crop or a stride. A swath gets ground control points.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It appears only once it is complete.
+        variables : str or sequence of str, optional
+            The maps to write; ``"abundances"`` by default. Bands are named after the endmembers,
+            or like ``"abundances_sd: soil"`` if there are several variables.
+        cog : bool
+            Write a Cloud Optimized GeoTIFF, with overviews.
+        overwrite : bool
+            Replace a file that exists.
+
+        Returns
+        -------
+        pathlib.Path
+            The path of the file.
+        """
+        return write_geotiff(self._obj, path, variables, cog=cog, overwrite=overwrite)
+
+    def orthorectify(self, source: str | PathLike[str]) -> xr.DataArray | xr.Dataset:
+        """Put the maps of an EMIT swath on the scene's latitude and longitude grid.
+
+        Unmix first: the grid repeats some pixels and skips others, which would bias a fit.
+
+        Parameters
+        ----------
+        source : str or path
+            Any EMIT netCDF file of the scene, for its geometry lookup table.
+
+        Returns
+        -------
+        xarray.Dataset or xarray.DataArray
+            The same variables, with maps on ``(y, x)`` and NaN outside the swath. Lazy maps stay
+            lazy. The maps of a crop cover only their part of the grid.
+        """
+        return orthorectify(self._obj, read_lookup_table(source))

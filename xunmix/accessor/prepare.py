@@ -1,13 +1,17 @@
 """Methods that label and prepare a cube."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from xunmix.accessor.base import Methods
 from xunmix.labelled.dims import pick_cube
-from xunmix.labelled.label import label_cube
+from xunmix.labelled.label import exclude_bands, label_cube
+from xunmix.labelled.masks import clip_cube, mask_cube
+from xunmix.labelled.objects import remove_background
+from xunmix.labelled.radiometry import calibrate_cube, to_absorbance
 
 
 class PrepareMethods(Methods):
@@ -42,3 +46,147 @@ class PrepareMethods(Methods):
         """
         cube = pick_cube(self._obj, variable)
         return label_cube(cube, band=band, x=x, y=y, wavelength=wavelength, exclude=exclude)
+
+    def exclude(self, *ranges: ArrayLike, variable: str | None = None) -> xr.DataArray:
+        """Mark bands as bad, on top of those that are already. Fits leave them out.
+
+        Parameters
+        ----------
+        *ranges : array_like
+            ``(low, high)`` pairs, ends included, one by one or in a list. They are in nm, in cm-1
+            for a cube with wavenumbers, and in band numbers for a cube with neither. One boolean
+            for each band works too, with True for a bad one.
+        variable : str, optional
+            The cube to take from a Dataset that has several.
+
+        Returns
+        -------
+        xarray.DataArray
+            The cube with all its bands, and an updated ``good_band`` coordinate.
+        """
+        chosen: Any = ranges[0] if len(ranges) == 1 else ranges
+        return exclude_bands(pick_cube(self._obj, variable), chosen)
+
+    def mask(self, keep: ArrayLike, *, variable: str | None = None) -> xr.DataArray:
+        """Keep some pixels, and set the others to NaN so that fits leave them out.
+
+        Parameters
+        ----------
+        keep : xarray.DataArray or array_like
+            True for the pixels to keep; zero and NaN count as false. A DataArray is matched by
+            its coordinates, so the mask of a whole scene serves a crop.
+        variable : str, optional
+            The cube to take from a Dataset that has several.
+
+        Returns
+        -------
+        xarray.DataArray
+            The masked cube, lazy if the input is.
+        """
+        return mask_cube(pick_cube(self._obj, variable), keep)
+
+    def clip(self, geometry: Any, crs: Any = None, *, variable: str | None = None) -> xr.DataArray:
+        """Crop to polygons, and set the pixels whose centres lie outside them to NaN.
+
+        Parameters
+        ----------
+        geometry
+            GeoJSON as a dict, shapely or geopandas objects, or a list of ``(x, y)`` corners.
+        crs : optional
+            The CRS of the polygons, such as ``"EPSG:4326"``. By default it is their own ``crs``
+            attribute, else the cube's coordinates, which are degrees for a swath.
+        variable : str, optional
+            The cube to take from a Dataset that has several.
+
+        Returns
+        -------
+        xarray.DataArray
+            The cropped cube, lazy if the input is.
+        """
+        return clip_cube(pick_cube(self._obj, variable), geometry, crs)
+
+    def calibrate(
+        self,
+        white: xr.DataArray | xr.Dataset | ArrayLike,
+        dark: xr.DataArray | xr.Dataset | ArrayLike | None = None,
+        *,
+        white_reflectance: ArrayLike = 1.0,
+        per_pixel: bool = False,
+        variable: str | None = None,
+    ) -> xr.DataArray:
+        """Turn raw counts into reflectance, ``(counts - dark) / (white - dark)``.
+
+        Parameters
+        ----------
+        white, dark : xarray.DataArray or array_like
+            Scans of a white panel and with the shutter closed, or one spectrum of each. Scans are
+            read at once and averaged over their lines, which leaves a value for each column and
+            band. Without ``dark`` it is zero.
+        white_reflectance : float or array_like
+            The reflectance of the panel, as one number or one for each band.
+        per_pixel : bool
+            Do not average over lines, for a camera that takes whole frames.
+        variable : str, optional
+            The cube to take from a Dataset that has several.
+
+        Returns
+        -------
+        xarray.DataArray
+            Reflectance, lazy if the input is, and NaN where white is no brighter than dark.
+        """
+        cube = pick_cube(self._obj, variable)
+        return calibrate_cube(cube, white, dark, white_reflectance, per_pixel)
+
+    def absorbance(
+        self, *, floor: float | None = None, variable: str | None = None
+    ) -> xr.DataArray:
+        """Turn reflectance into absorbance, ``-log10(reflectance)``.
+
+        Parameters
+        ----------
+        floor : float, optional
+            Raise lower reflectances to this. By default, those of zero or less become NaN.
+        variable : str, optional
+            The cube to take from a Dataset that has several.
+
+        Returns
+        -------
+        xarray.DataArray
+            Absorbance, lazy if the input is.
+        """
+        return to_absorbance(pick_cube(self._obj, variable), floor)
+
+    def remove_background(
+        self,
+        *,
+        threshold: float | None = None,
+        background: str = "auto",
+        min_pixels: int = 10,
+        fill_holes: bool = False,
+        variable: str | None = None,
+    ) -> xr.DataArray:
+        """Separate objects from a plain background by their mean over the good bands.
+
+        This reads the cube once, and holds one value for each pixel in memory.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            The level between background and objects, in the cube's units. Otsu's by default.
+        background : {"auto", "dark", "bright"}
+            Its side of the threshold. ``"auto"`` takes the side that most border pixels are on.
+        min_pixels : int
+            Smaller objects, such as dust, count as background.
+        fill_holes : bool
+            Count whatever an object encloses as part of it.
+        variable : str, optional
+            The cube to take from a Dataset that has several.
+
+        Returns
+        -------
+        xarray.DataArray
+            The cube with NaN for the background. Its ``object`` coordinate numbers the objects
+            from 1 and carries over to results, for ``result.abundances.groupby("object")``.
+        """
+        cube = pick_cube(self._obj, variable)
+        return remove_background(cube, threshold, background, min_pixels, fill_holes)

@@ -9,6 +9,7 @@ import xarray as xr
 from affine import Affine
 
 from xunmix.errors import UnmixError
+from xunmix.labelled.bands import plain_name
 from xunmix.labelled.dims import Layout, find_axes, map_dims
 
 if TYPE_CHECKING:
@@ -131,11 +132,24 @@ def find_transform(obj: Labelled, y: Hashable | None, x: Hashable | None) -> Aff
     return fitted if fitted is None or stored is None else _snapped(fitted, stored)
 
 
+def swath_degrees(obj: Labelled, y: Hashable, x: Hashable) -> list[np.ndarray] | None:
+    """The longitude and the latitude of each pixel, on ``(y, x)``, if they are coordinates."""
+    planes = {
+        plain_name(name): coord
+        for name, coord in obj.coords.variables.items()
+        if set(coord.dims) == {y, x}
+    }
+    for names in (("lon", "lat"), ("longitude", "latitude")):
+        if set(names) <= set(planes):
+            return [planes[name].transpose(y, x).values for name in names]
+    return None
+
+
 def _upright_transform(x: xr.DataArray, y: xr.DataArray, stored: Affine | None) -> Affine | None:
     if any(axis.ndim != 1 or axis.dtype.kind not in "iuf" for axis in (x, y)):
         return None
-    width = _even_step(x.values, stored and stored.a)
-    height = _even_step(y.values, stored and stored.e)
+    width = _even_step(x.values, None if stored is None else stored.a)
+    height = _even_step(y.values, None if stored is None else stored.e)
     if not width or not height:
         return None
     return Affine(width, 0, float(x[0]) - width / 2, 0, height, float(y[0]) - height / 2)

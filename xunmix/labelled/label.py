@@ -44,7 +44,7 @@ def exclude_bands(cube: xr.DataArray, ranges: ArrayLike) -> xr.DataArray:
     band = find_layout(cube).band
     good = good_bands(cube, band) & ~_chosen_bands(cube, band, ranges)
     if not good.any():
-        raise UnmixError(f"Excluding {ranges} leaves no band. Give the ranges to leave out.")
+        raise UnmixError(f"Excluding {ranges!r} leaves no band. Give the ranges to leave out.")
     return cube.assign_coords({GOOD_BAND: ((band,), good)})
 
 
@@ -100,7 +100,7 @@ def _chosen_bands(cube: xr.DataArray, band: Hashable, ranges: ArrayLike) -> np.n
             UnmixWarning,
             stacklevel=4,
         )
-    return chosen
+    return np.asarray(chosen)
 
 
 def _as_ranges(given: np.ndarray, n_bands: int) -> np.ndarray:

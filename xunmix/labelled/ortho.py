@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import xarray as xr
@@ -12,7 +11,7 @@ from affine import Affine
 from xunmix.errors import UnmixError
 from xunmix.labelled.georef import grid_coords, grid_mapping_attrs
 
-Maps = TypeVar("Maps", xr.DataArray, xr.Dataset)
+Maps = xr.DataArray | xr.Dataset
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def orthorectify(maps: Maps, table: LookupTable) -> Maps:
     return maps.drop_dims(swath).assign(moved).assign_coords(coords)
 
 
-def _sources(maps: xr.DataArray | xr.Dataset, table: LookupTable) -> tuple[np.ndarray, Affine]:
+def _sources(maps: Maps, table: LookupTable) -> tuple[np.ndarray, Affine]:
     """For each map pixel, its index among the flattened pixels of ``maps``, or -1."""
     (down, n_rows), (across, n_columns) = table.swath_sizes.items()
     rows = _positions(maps, down, n_rows)[table.rows.clip(-1, n_rows)]
@@ -56,7 +55,7 @@ def _sources(maps: xr.DataArray | xr.Dataset, table: LookupTable) -> tuple[np.nd
     return sources[top : bottom + 1, left : right + 1], table.transform * shift
 
 
-def _positions(maps: xr.DataArray | xr.Dataset, dim: str, full_size: int) -> np.ndarray:
+def _positions(maps: Maps, dim: str, full_size: int) -> np.ndarray:
     """Where each of the file's rows or columns is in ``maps``. A last -1 serves those with none."""
     if dim not in maps.dims:
         raise UnmixError(f"These maps have no {dim!r} dimension. Only a swath needs this call.")

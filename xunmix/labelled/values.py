@@ -1,5 +1,8 @@
 """Which values of a cube its producer or its user declared to be missing."""
 
+from functools import reduce
+from operator import and_
+
 import numpy as np
 import xarray as xr
 
@@ -16,6 +19,8 @@ _NODATA_KEYS = (
 )
 # Coordinates in which anything but zero marks a pixel to leave out, as Tanager's products have.
 _MASK_COORDS = ("nodata_pixels", "beta_cloud_mask", "beta_cirrus_mask")
+# Arithmetic would disguise these, and they could then no longer be recognised as fills.
+_CUSTOMARY_FILLS = (-9999.0, -32768.0)
 
 
 def usable_values(cube: xr.DataArray) -> tuple[xr.DataArray, tuple[float, ...]]:
@@ -28,10 +33,7 @@ def usable_values(cube: xr.DataArray) -> tuple[xr.DataArray, tuple[float, ...]]:
     flagged = [cube.coords[name].variable != 0 for name in _MASK_COORDS if name in cube.coords]
     if not flagged:
         return cube, nodata
-    keep = ~flagged[0]
-    for mask in flagged[1:]:
-        keep = keep & ~mask
-    return blank_outside(cube, keep), nodata
+    return blank_outside(cube, reduce(and_, (~mask for mask in flagged))), nodata
 
 
 def declared_nodata(cube: xr.DataArray) -> tuple[float, ...]:
@@ -65,8 +67,10 @@ def with_nan_for_nodata(cube: xr.DataArray) -> xr.DataArray:
     """A float cube that is safe to do arithmetic on: NaN for nodata, and no nodata declared."""
     cube, nodata = usable_values(cube)
     values = cube.variable.astype(np.result_type(cube.dtype, np.float32))
-    for number in nodata:
-        values = values.where(cube.variable != number)
+    customary = (as_stored(number, cube.dtype) for number in _CUSTOMARY_FILLS)
+    fills = sorted({*nodata, *(number for number in customary if number is not None)})
+    if fills:
+        values = values.where(reduce(and_, (cube.variable != number for number in fills)))
     attrs = {key: value for key, value in cube.attrs.items() if plain_name(key) not in _NODATA_KEYS}
     return xr.DataArray(values.data, cube.coords, cube.dims, cube.name, attrs)
 

@@ -67,12 +67,11 @@ def _from_memory(request: Request, arrays: Arrays, name: str | None = None) -> x
     array = arrays[name]
     image = _folded(array, arrays) if array.ndim == 2 else None
     if image is not None:
-        array, dims = image, ("band", "y", "x")
-    else:
-        # MATLAB's custom is a column for each pixel, and NumPy's is a row.
-        by_column = request.path.suffix.lower() == ".mat" and array.ndim == 2
-        default = int(np.argmin(array.shape)) if by_column else None
-        dims = _dims(array.shape, request.band, _centres(arrays, array.shape), default)
+        return _cube(request, image.__getitem__, ("band", "y", "x"), image.shape, arrays, name)
+    # MATLAB's matrices come either way round, and have more pixels than bands.
+    is_matrix = request.path.suffix.lower() == ".mat" and array.ndim == 2
+    default = int(np.argmin(array.shape)) if is_matrix else None
+    dims = _dims(array.shape, request.band, _centres(arrays, array.shape), default)
     return _cube(request, array.__getitem__, dims, array.shape, arrays, name)
 
 
@@ -92,7 +91,7 @@ def _cube(
     centres = _centres(arrays, (sizes["band"],))
     coords = {} if centres is None else {centres.name: ("band", centres.values)}
     kind = f"{request.path.suffix.lower()} array {name!r}"
-    return xr.DataArray(values, coords, attrs={"format": kind})
+    return xr.DataArray(values, coords, attrs={"format": kind, "decoding": str(decoding)})
 
 
 def _cube_name(arrays: Arrays, variable: str | None) -> str:
@@ -122,8 +121,8 @@ def _dims(
     default: int | None = None,
 ) -> tuple[str, ...]:
     if band is None:
-        known = centres is not None and shape.count(centres.size) == 1
-        band = shape.index(np.size(centres)) if known else default
+        n_bands = 0 if centres is None else centres.size
+        band = shape.index(n_bands) if shape.count(n_bands) == 1 else default
     band = _usual_band_axis(shape) if band is None else band
     if not isinstance(band, int) or not -len(shape) <= band < len(shape):
         raise UnmixError(f"band={band!r} is no axis of an array of shape {shape}. Give a number.")

@@ -33,6 +33,15 @@ class Decoding:
     def rescales(self) -> bool:
         return bool(np.any(self.gain != 1) or np.any(self.offset != 0))
 
+    def __str__(self) -> str:
+        steps = [
+            f"{step} {np.ravel(values)[0]:g}" if np.ptp(values) == 0 else f"{step} a value per band"
+            for step, values, neutral in (("times", self.gain, 1), ("plus", self.offset, 0))
+            if np.any(values != neutral)
+        ]
+        steps += [f"NaN for {number:g}" for number in dict.fromkeys(self.nodata)]
+        return ", ".join(steps) or "as stored"
+
     def fingerprint(self) -> tuple:
         """Plain numbers for a dask name, where the decoding comes from more than one file."""
         return np.ravel(self.gain).tolist(), np.ravel(self.offset).tolist(), self.nodata

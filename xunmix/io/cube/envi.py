@@ -92,7 +92,9 @@ def read_envi(request: Request) -> xr.DataArray:
     coords, attrs = band_labels(header)
     coords |= map_coords(header, (sizes["y"], sizes["x"]))
     kind = f"ENVI {_interleave(header).upper()}, {dtype.name}"
-    return xr.DataArray(values, coords, attrs={**attrs, "format": kind})
+    return xr.DataArray(
+        values, coords, attrs={**attrs, "format": kind, "decoding": str(image.decoding)}
+    )
 
 
 def find_header(data: Path) -> Path | None:

@@ -42,7 +42,9 @@ def read_geotiff(request: Request) -> xr.DataArray:
         read = partial(_read_window, path, decoding)
         stamp = (*file_stamp(path), decoding.fingerprint())
         values = lazy_values(read, sizes, stamp, (1, *raster.block_shapes[0]))
-        return xr.DataArray(values, coords, attrs=_attrs(raster) | attrs)
+        return xr.DataArray(
+            values, coords, attrs=_attrs(raster) | attrs | {"decoding": str(decoding)}
+        )
 
 
 def is_tiff_header(path: Path) -> bool:

@@ -32,7 +32,8 @@ def read_neon(request: Request) -> xr.DataArray:
         sizes = dict(zip(("y", "x", "band"), stored.shape, strict=True))
         values = lazy_values(read, sizes, file_stamp(request.path), stored.chunks)
         coords = _band_coords(stored.parent) | _map_coords(stored.parent, stored.shape[:2])
-    return xr.DataArray(values, coords, name="reflectance", attrs={"format": "NEON HDF5"})
+    attrs = {"format": "NEON HDF5", "decoding": str(decoding)}
+    return xr.DataArray(values, coords, name="reflectance", attrs=attrs)
 
 
 def _band_coords(group: Any) -> dict[Hashable, xr.Variable]:

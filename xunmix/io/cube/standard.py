@@ -10,7 +10,7 @@ from xunmix.labelled.dims import find_layout
 from xunmix.labelled.georef import GRID_MAPPING, grid_mapping_attrs, pixel_coords
 
 # Anything else that a file says about its values is spent once they are decoded, or goes stale.
-_KEPT_ATTRS = ("format", "units", "long_name", "standard_name", "description", "sensor")
+_KEPT_ATTRS = ("format", "decoding", "units", "long_name", "standard_name", "description", "sensor")
 
 
 def standard_cube(cube: xr.DataArray, source: str) -> xr.DataArray:
@@ -43,7 +43,8 @@ def _band_coords(cube: xr.DataArray) -> dict[Hashable, xr.Variable]:
     others.pop("bbl", None)
     if has_centres or "band" not in others:
         others["band"] = xr.Variable("band", np.arange(1, cube.sizes["band"] + 1))
-    return {**others, **standard}
+    others.update(standard.items())
+    return others
 
 
 def _chunked_like(coord: xr.Variable, cube: xr.DataArray) -> xr.Variable:

@@ -1,0 +1,51 @@
+"""Lining a second image, such as a mask or a white reference, up with a cube's pixels."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+import xarray as xr
+
+from xunmix.errors import UnmixError
+
+# Two libraries give the same grid coordinates that differ by rounding, far below this in pixels.
+_TOLERANCE = 0.02
+
+
+def on_pixels_of(
+    cube: xr.DataArray, other: xr.DataArray, what: str, dims: Iterable[Hashable]
+) -> xr.DataArray:
+    """``other`` at the cube's pixels: by coordinates where both have them, else by position."""
+    for dim in dims:
+        if _comparable(cube, other, dim):
+            other = other.isel({dim: _positions(cube, other, dim, what)})
+        elif other.sizes[dim] != cube.sizes[dim]:
+            raise UnmixError(
+                f"{what} has {other.sizes[dim]} pixels along {dim!r}, and the cube has "
+                f"{cube.sizes[dim]}. Crop them alike."
+            )
+    return other
+
+
+def _comparable(cube: xr.DataArray, other: xr.DataArray, dim: Hashable) -> bool:
+    if dim not in cube.indexes or dim not in other.indexes or not other.indexes[dim].is_unique:
+        return False
+    # Our row and column numbers say nothing about the coordinates that another library made up.
+    numbered = any(image[dim].attrs.get("units") == "pixel" for image in (cube, other))
+    return not numbered or cube[dim].dtype.kind == other[dim].dtype.kind
+
+
+def _positions(cube: xr.DataArray, other: xr.DataArray, dim: Hashable, what: str) -> np.ndarray:
+    have, want = other.indexes[dim], cube.indexes[dim]
+    if have.dtype.kind == "f" and want.dtype.kind == "f" and have.size > 1:
+        order = np.argsort(have.values)
+        step = np.diff(have.values[order]).min()
+        found = have[order].get_indexer(want, method="nearest", tolerance=_TOLERANCE * step)
+        positions = np.where(found < 0, -1, order[found])
+    else:
+        positions = have.get_indexer(want)
+    if (positions < 0).any():
+        raise UnmixError(
+            f"{what} has no pixel at {dim} = {want[positions < 0][0]}. Put it on the cube's grid "
+            f"first, or drop its {dim!r} coordinate to match by position."
+        )
+    return positions
