@@ -1,0 +1,161 @@
+"""A write that stops at any moment leaves a whole result or none, and can be finished."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import dask
+import pytest
+import xarray as xr
+from tiled_result import assert_same, runs, tiled_result
+
+from xunmix.errors import OutputExistsError, UnmixError, UnmixWarning
+from xunmix.io.store import StorageError, folders, open_result, swap
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
+
+
+@pytest.fixture(autouse=True)
+def one_task_at_a_time():
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
+def assert_nothing_opens(folder):
+    """Not the output, and not any folder of the draft either."""
+    for each in [folder / "out.zarr", *folder.glob("**/store"), *folder.glob("*partial")]:
+        with pytest.raises((FileNotFoundError, ValueError)):
+            xr.open_zarr(each)
+    with pytest.raises(UnmixError, match="incomplete"):
+        open_result(folder / "out.zarr")
+
+
+def fail_at_run(folder, run, result, **options):
+    (folder / "fail").write_text(str(run))
+    with pytest.raises(RuntimeError, match="source is gone") as caught:
+        result.unmix.to_zarr(folder / "out.zarr", **options)
+    return caught.value
+
+
+@posix_only
+def test_sigkill_spares_the_old_result_and_another_process_resumes(tmp_path):
+    path, log = tmp_path / "out.zarr", tmp_path / "log"
+    tiled_result(fit=2).unmix.to_zarr(path)
+    (tmp_path / "kill").write_text("5")
+    script = (
+        "import sys, dask, tiled_result as t; dask.config.set(scheduler='sync');"
+        "t.tiled_result(sys.argv[1]).unmix.to_zarr(sys.argv[2], overwrite=True)"
+    )
+    child = subprocess.run([sys.executable, "-c", script, log, path], cwd=Path(__file__).parent)
+    assert child.returncode == -signal.SIGKILL
+    assert_same(open_result(path), tiled_result(fit=2))
+    tiled_result(log).unmix.to_zarr(path, resume=True)
+    assert len(runs(log)) <= 6 + 2  # the tile that was killed, and one that was under way
+    assert_same(open_result(path), tiled_result())
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_resume_keeps_finished_tiles_and_their_share_of_totals(tmp_path, zarr_format):
+    result = tiled_result(tmp_path / "log", chunks=(2, 5))
+    result["mean"] = result["abundances"].mean(["y", "x"])
+    error = fail_at_run(tmp_path, 18, result, zarr_format=zarr_format)
+    assert "resume=True" in error.__notes__[-1]
+    assert_nothing_opens(tmp_path)
+    for _ in range(2):  # the second time, there is nothing left to do
+        result.unmix.to_zarr(tmp_path / "out.zarr", resume=True, zarr_format=zarr_format)
+        assert len(runs(tmp_path / "log")) <= 24 + 2
+    assert_same(open_result(tmp_path / "out.zarr"), result)
+
+
+def test_resume_refuses_another_result_and_keeps_the_tiles(tmp_path):
+    path, log = tmp_path / "out.zarr", tmp_path / "log"
+    fail_at_run(tmp_path, 3, tiled_result(log))
+    before = sorted(tmp_path.rglob("*"))
+    for other, named in [
+        (tiled_result(log, fit=2), "variable endmembers"),
+        (tiled_result(log, cube_seed=1), "the input of abundances"),
+        (tiled_result(log).assign_attrs(seed=1), "attribute seed"),
+        (tiled_result(log, chunks=(6, 10)), "variable abundances"),
+    ]:
+        with pytest.raises(UnmixError, match=f"Cannot resume.*{named}"):
+            other.unmix.to_zarr(path, resume=True, overwrite=True)
+    with pytest.raises(OutputExistsError, match=r"resume=True.*overwrite=True"):
+        tiled_result(log).unmix.to_zarr(path)
+    assert sorted(tmp_path.rglob("*")) == before
+    tiled_result(cube_seed=1).unmix.to_zarr(path, overwrite=True)
+    assert_same(open_result(path), tiled_result(cube_seed=1))
+
+
+def test_a_write_that_finished_no_tile_leaves_nothing(tmp_path):
+    fail_at_run(tmp_path, 1, tiled_result(tmp_path / "log"))
+    assert [entry.name for entry in tmp_path.iterdir()] == ["log"]
+
+
+@posix_only
+def test_a_full_disk_spares_the_old_result(tmp_path):
+    import resource
+
+    path, large = tmp_path / "out.zarr", tiled_result(columns=2000, chunks=(12, 2000))
+    tiled_result().unmix.to_zarr(path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(StorageError, match="free space"):
+            large.unmix.to_zarr(path, overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert_same(open_result(path), tiled_result())
+    large.unmix.to_zarr(path, overwrite=True, resume=True)
+    assert_same(open_result(path), large)
+
+
+def test_a_chunk_that_never_arrives_is_noticed(tmp_path, monkeypatch):
+    write = folders.LocalFolder.write
+    monkeypatch.setattr(
+        folders.LocalFolder,
+        "write",
+        lambda self, key, content: key.endswith("rmse/1.0") or write(self, key, content),
+    )
+    with pytest.raises(StorageError, match="same storage"):
+        tiled_result().unmix.to_zarr(tmp_path / "out.zarr")
+    assert_nothing_opens(tmp_path)
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_every_moment_of_the_swap_is_safe(tmp_path, monkeypatch, can_exchange):
+    """Copy the disk as a kill would leave it, around each step after the last tile."""
+    old, new = (tiled_result(cube_seed=seed)[["rmse"]].reset_coords(drop=True) for seed in (0, 1))
+    live, moments = tmp_path / "live", []
+    old.unmix.to_zarr(live / "out.zarr")
+
+    def recorded(step, matters=lambda *arguments: True):
+        def run(*arguments):
+            outcome = step(*arguments)
+            if matters(*arguments):
+                moments.append(shutil.copytree(live, tmp_path / str(len(moments))))
+            return outcome
+
+        return run
+
+    with monkeypatch.context() as patch:
+        local = folders.LocalFolder
+        patch.setattr(swap, "_exchange", recorded(swap._exchange) if can_exchange else lambda *_: 0)
+        patch.setattr(Path, "rename", recorded(Path.rename))
+        patch.setattr(local, "remove", recorded(local.remove))
+        patch.setattr(local, "write", recorded(local.write, lambda _, key, __: "store/." in key))
+        new.unmix.to_zarr(live / "out.zarr", overwrite=True)
+    seen = []
+    for moment in moments:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UnmixWarning)
+            opened = open_result(moment / "out.zarr")
+        seen.append(opened["rmse"].equals(new["rmse"]))
+        assert_same(opened, new if seen[-1] else old)
+        new.unmix.to_zarr(moment / "out.zarr", overwrite=True, resume=True)
+        assert_same(open_result(moment / "out.zarr"), new)
+        assert [entry.name for entry in moment.iterdir()] == ["out.zarr"]
+    assert seen == sorted(seen) and set(seen) == {False, True}
