@@ -43,6 +43,12 @@ VARIABLES = {
     "noise_sd": Variable((BAND,), "standard deviation of the noise", True),
     "rhat": Variable(("endmember",), "worst rank-normalised R-hat of the endmember"),
     "ess": Variable(("endmember",), "worst effective sample size of the endmember"),
+    "name_before_match": Variable(("endmember",), "name of the endmember before it was matched"),
+    "match_angle": Variable(("endmember",), "spectral angle to the library spectrum of this name"),
+    "match_probability": Variable(("endmember",), "share of draws closest to that spectrum"),
+    "candidate_name": Variable(("endmember", "candidate"), "library spectra, the closest first"),
+    "candidate_angle": Variable(("endmember", "candidate"), "spectral angle to the candidate"),
+    "candidate_probability": Variable(("endmember", "candidate"), "share of draws closest to it"),
 }
 
 
