@@ -16,7 +16,8 @@ WAVENUMBER = "cm-1"
 _NM_PER_UNIT = {"angstrom": 0.1, "nm": 1.0, "um": 1e3, "mm": 1e6, "cm": 1e7, "m": 1e9}
 _UNIT_SPELLINGS = {
     "nm": r"nm|nanomet(er|re)s?",
-    "um": r"[uμ]m|microns?|micromet(er|re)s?",
+    # U+FFFD is what is left of the micro sign in a header that Windows saved.
+    "um": r"[uμ\ufffd]m|microns?|micromet(er|re)s?",
     "mm": r"mm|millimet(er|re)s?",
     "cm": r"cm|centimet(er|re)s?",
     "m": r"m|met(er|re)s?",
@@ -48,7 +49,7 @@ def plain_name(name: Hashable) -> str:
 
 def unit_of(text: object) -> str | None:
     """Our symbol for a unit of wavelength or wavenumber."""
-    spelled = plain_name(text)
+    spelled = re.sub(r"^(?:\w+_)?[(\[](.+)[)\]]$", r"\1", plain_name(text))  # "Nanometers (nm)"
     return next((unit for unit, way in _UNIT_SPELLINGS.items() if re.fullmatch(way, spelled)), None)
 
 
@@ -165,10 +166,13 @@ def _named(pattern: re.Pattern, name: Hashable, attrs: Mapping) -> bool:
 
 def _band_coords(obj: xr.DataArray | xr.Dataset, band: Hashable) -> dict[Hashable, xr.Variable]:
     variables = obj.variables if isinstance(obj, xr.Dataset) else obj.coords.variables
+    # `chunk` makes even these few numbers lazy; they are not worth a trip to a cluster.
     return {
-        name: variable
+        name: variable.to_base_variable().compute(scheduler="synchronous")
         for name, variable in variables.items()
-        if variable.dims == (band,) and variable.dtype.kind in "biuf"
+        if variable.dims == (band,)
+        and variable.dtype.kind in "biuf"
+        and (name in (band, "band") or is_band_metadata(name, variable.attrs))
     }
 
 
@@ -188,15 +192,16 @@ def _named_centres(
 
 def _centres_in_header_units(obj: xr.DataArray | xr.Dataset, values: np.ndarray) -> Centres | None:
     stated = _attribute(obj, "wavelength_units") or ""
-    unit, guessed = unit_of(stated), _guess_unit(values)
+    unit = unit_of(stated)
     if unit is None and plain_name(stated) not in _NO_UNIT:
         return None
     if unit is None and re.search("wavenumber|cm-1", plain_name(_attribute(obj, "z_plot_titles"))):
         unit = WAVENUMBER
     if unit is None and _is_band_index(values):
         return None
-    # This attribute outlives a conversion between nm and micrometres; the values cannot lie.
-    return Centres(values, guessed if unit is None or unit in ("nm", "um") else unit)
+    # The attribute outlives a conversion between nm and micrometres, which the values give away.
+    stale = (unit == "nm" and values.max() < 30) or (unit == "um" and values.min() > 150)
+    return Centres(values, _guess_unit(values) if unit is None or stale else unit)
 
 
 def _unnamed_centres(band: Hashable, coord: xr.Variable) -> Centres | None:
@@ -254,7 +259,8 @@ def _for_each_band(
 
 def _attribute(obj: xr.DataArray | xr.Dataset, name: str) -> Any:
     found = (value for key, value in obj.attrs.items() if plain_name(key) in (name, name + "s"))
-    return next(found, None)
+    # The header's whole list may stand beside the first band's tag, in another case.
+    return max(found, key=lambda value: _numbers(value).size, default=None)
 
 
 def _numbers(listed: Any) -> np.ndarray:

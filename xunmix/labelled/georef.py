@@ -126,7 +126,7 @@ def find_transform(obj: Labelled, y: Hashable | None, x: Hashable | None) -> Aff
         return stored
     elif y in coords and x in coords and coords[x].attrs.get("units") == "pixel":
         pixels = _upright_transform(coords[x] + 0.5, coords[y] + 0.5, Affine.identity())
-        return None if stored is None or pixels is None else stored * pixels
+        return None if stored is None or pixels is None else stored @ pixels
     else:
         fitted = _upright_transform(obj[x], obj[y], stored) if y in coords and x in coords else None
     return fitted if fitted is None or stored is None else _snapped(fitted, stored)
@@ -183,9 +183,9 @@ def _snapped(fitted: Affine, stored: Affine) -> Affine:
     """Remove the rounding error of a fit, where it is a crop or stride of the stored grid."""
     if stored.is_degenerate:
         return fitted
-    relative = np.array((~stored * fitted)[:6])
+    relative = np.array((~stored @ fitted)[:6])
     halves = np.round(2 * relative) / 2
-    return stored * Affine(*halves) if np.abs(relative - halves).max() < 1e-6 else fitted
+    return stored @ Affine(*halves) if np.abs(relative - halves).max() < 1e-6 else fitted
 
 
 def _is_upright(transform: Affine) -> bool:

@@ -52,7 +52,7 @@ def _sources(maps: Maps, table: LookupTable) -> tuple[np.ndarray, Affine]:
     top, bottom = np.flatnonzero(covered.any(axis=1))[[0, -1]]
     left, right = np.flatnonzero(covered.any(axis=0))[[0, -1]]
     shift = Affine.translation(int(left), int(top))
-    return sources[top : bottom + 1, left : right + 1], table.transform * shift
+    return sources[top : bottom + 1, left : right + 1], table.transform @ shift
 
 
 def _positions(maps: Maps, dim: str, full_size: int) -> np.ndarray:

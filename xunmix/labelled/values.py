@@ -72,7 +72,9 @@ def with_nan_for_nodata(cube: xr.DataArray) -> xr.DataArray:
     if fills:
         values = values.where(reduce(and_, (cube.variable != number for number in fills)))
     attrs = {key: value for key, value in cube.attrs.items() if plain_name(key) not in _NODATA_KEYS}
-    return xr.DataArray(values.data, cube.coords, cube.dims, cube.name, attrs)
+    return xr.DataArray(
+        xr.Variable(cube.dims, values.data), cube.coords, name=cube.name, attrs=attrs
+    )
 
 
 def blank_outside(cube: xr.DataArray, keep: xr.Variable) -> xr.DataArray:

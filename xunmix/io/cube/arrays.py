@@ -10,7 +10,8 @@ import xarray as xr
 
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
-from xunmix.io.cube.blocks import Decoding, Window, decoded, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
+from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
 from xunmix.labelled.bands import is_spectral_coordinate
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xunmix.errors import UnmixError
-from xunmix.io.cube.blocks import Decoding
+from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import reading
 
 _IMAGE_MARK = "SPECTRAL_IMAGE"

@@ -2,15 +2,14 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import xarray as xr
 
 from xunmix.errors import UnmixError, UnmixWarning
-from xunmix.io.cube.blocks import Decoding, Window, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
 from xunmix.io.cube.envi_fields import band_labels, header_decoding, map_coords
 from xunmix.io.cube.request import Request
 from xunmix.io.envi_header import (
@@ -25,50 +24,6 @@ from xunmix.io.envi_header import (
 _DIMS = {"bsq": ("band", "y", "x"), "bil": ("y", "band", "x"), "bip": ("y", "x", "band")}
 _SIZE_KEYS = {"band": "bands", "y": "lines", "x": "samples"}
 _DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".hyspex", ".cube")
-# Small enough to be decoded while it is still in the processor's cache.
-_PIECE_BYTES = 2**19
-
-
-@dataclass(frozen=True)
-class RawImage:
-    """Reads blocks of whole rows, in the file's own order."""
-
-    path: Path
-    start: int
-    dtype: np.dtype
-    dims: tuple[str, ...]
-    shape: tuple[int, ...]
-    decoding: Decoding
-
-    def __call__(self, window: Window) -> np.ndarray:
-        rows = window[self.dims.index("y")]
-        with self.path.open("rb", buffering=0) as file:
-            if self.dims[0] == "band":
-                return self._read_planes(file, rows)
-            block = np.empty((rows.stop - rows.start, *self.shape[1:]), np.float32)
-            self._fill(block, file, rows.start, self.decoding)
-            return block
-
-    def _read_planes(self, file: BinaryIO, rows: slice) -> np.ndarray:
-        bands, lines, samples = self.shape
-        block = np.empty((bands, rows.stop - rows.start, samples), np.float32)
-        gains = np.broadcast_to(np.ravel(self.decoding.gain), bands)
-        offsets = np.broadcast_to(np.ravel(self.decoding.offset), bands)
-        for band, plane in enumerate(block):
-            decoding = replace(self.decoding, gain=gains[band], offset=offsets[band])
-            self._fill(plane, file, band * lines + rows.start, decoding)
-        return block
-
-    def _fill(self, rows: np.ndarray, file: BinaryIO, first: int, decoding: Decoding) -> None:
-        row_bytes = rows[0].size * self.dtype.itemsize
-        file.seek(self.start + first * row_bytes)
-        step = max(1, _PIECE_BYTES // row_bytes)
-        for start in range(0, len(rows), step):
-            piece = rows[start : start + step]
-            stored = piece if self.dtype == piece.dtype else np.empty(piece.shape, self.dtype)
-            if file.readinto(stored.view(np.uint8)) != stored.nbytes:  # type: ignore[attr-defined]
-                raise UnmixError(f"{self.path} was cut short after it was opened. Open it again.")
-            decoding(stored, piece)
 
 
 def read_envi(request: Request) -> xr.DataArray:
@@ -84,17 +39,14 @@ def read_envi(request: Request) -> xr.DataArray:
     path = find_data(header_path, _DATA_SUFFIXES) if by_header else request.path
     start, dtype = header_integer(header, "header offset", 0), header_dtype(header)
     _check_size(path, start, dtype, shape, dims)
-    image = RawImage(path, start, dtype, dims, shape, header_decoding(header, dims))
+    decoding = header_decoding(header, dims)
+    read = decoded(partial(_map_window, path, dtype, start, shape), decoding)
     sizes = dict(zip(dims, shape, strict=True))
-    whole_rows = [1 if dim == "y" else size for dim, size in sizes.items()]
-    stamp = file_stamp(path, header_path)
-    values = lazy_values(image, sizes, stamp, whole_rows, max_block_bytes=math.inf)
+    values = lazy_values(read, sizes, file_stamp(path, header_path))
     coords, attrs = band_labels(header)
     coords |= map_coords(header, (sizes["y"], sizes["x"]))
     kind = f"ENVI {_interleave(header).upper()}, {dtype.name}"
-    return xr.DataArray(
-        values, coords, attrs={**attrs, "format": kind, "decoding": str(image.decoding)}
-    )
+    return xr.DataArray(values, coords, attrs={**attrs, "format": kind, "decoding": str(decoding)})
 
 
 def find_header(data: Path) -> Path | None:
@@ -116,6 +68,12 @@ def find_data(header: Path, suffixes: tuple[str, ...]) -> Path:
             "beside the header and have the same name up to the suffix."
         )
     return found[0]
+
+
+def _map_window(
+    path: Path, dtype: np.dtype, start: int, shape: tuple[int, ...], window: Window
+) -> np.ndarray:
+    return np.memmap(path, dtype, "r", start, shape)[window]
 
 
 def _interleave(header: Header) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xunmix.errors import UnmixError
-from xunmix.io.cube.blocks import Decoding
+from xunmix.io.cube.decoding import Decoding
 from xunmix.io.envi_header import Header, header_integer, header_list, header_numbers, header_text
 from xunmix.io.gdal import open_raster, raster_coords
 from xunmix.labelled.bands import centres_in_names

@@ -11,7 +11,8 @@ import xarray as xr
 
 from xunmix.errors import UnmixError
 from xunmix.io.cube import enmap, envi
-from xunmix.io.cube.blocks import Decoding, Window, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Window, file_stamp, lazy_values
+from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.envi_fields import band_labels, header_decoding, map_coords
 from xunmix.io.cube.request import Request
 from xunmix.io.envi_header import DATA_TYPES, Header, header_integer, header_text, read_header

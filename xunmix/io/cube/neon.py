@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from xunmix.io.cube import hdf5
-from xunmix.io.cube.blocks import Decoding, decoded, file_stamp, lazy_values
+from xunmix.io.cube.blocks import decoded, file_stamp, lazy_values
+from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.envi_fields import map_coords
 from xunmix.io.cube.request import Request
 from xunmix.labelled.georef import find_transform, grid_coords

@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 
 from xunmix.errors import UnmixError, require
-from xunmix.io.cube.blocks import Decoding, Window, decoded, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
+from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
 from xunmix.labelled.bands import is_band_metadata
 from xunmix.labelled.dims import ROLE_ATTRIBUTE, find_layout, pick_cube

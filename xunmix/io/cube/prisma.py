@@ -11,7 +11,8 @@ from affine import Affine
 
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
-from xunmix.io.cube.blocks import Decoding, Window, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Window, file_stamp, lazy_values
+from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
 from xunmix.labelled.georef import grid_coords
 

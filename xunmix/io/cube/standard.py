@@ -24,7 +24,7 @@ def standard_cube(cube: xr.DataArray, source: str) -> xr.DataArray:
     attrs = {key: cube.attrs[key] for key in _KEPT_ATTRS if isinstance(cube.attrs.get(key), str)}
     attrs |= {"source": source, **grid_mapping_attrs(coords)}
     coords = {name: _chunked_like(coord, cube) for name, coord in coords.items()}
-    cube = xr.DataArray(cube.data, coords, cube.dims, cube.name, attrs)
+    cube = xr.DataArray(cube.variable, coords, name=cube.name, attrs=attrs)
     cube = cube.transpose("band", *layout.pixel_dims)
     # These are the names under which rioxarray finds the axes of a map.
     axes = {layout.y: "y", layout.x: "x"} if GRID_MAPPING in coords else {}
@@ -33,18 +33,21 @@ def standard_cube(cube: xr.DataArray, source: str) -> xr.DataArray:
 
 
 def _band_coords(cube: xr.DataArray) -> dict[Hashable, xr.Variable]:
+    own = {name: c.variable for name, c in cube.coords.items() if c.dims == ("band",)}
     standard = standard_band_coords(cube, "band")
-    has_centres = "wavelength" in standard or "wavenumber" in standard
-    others = {
-        name: xr.Variable(coord.dims, coord.values, coord.attrs)
-        for name, coord in cube.coords.items()
-        if coord.dims == ("band",) and not (has_centres and is_band_metadata(name, coord.attrs))
+    coords: dict[Hashable, xr.Variable] = {
+        name: xr.Variable("band", coord.values, coord.attrs)
+        for name, coord in own.items()
+        if not is_band_metadata(name, coord.attrs)
     }
-    others.pop("bbl", None)
-    if has_centres or "band" not in others:
-        others["band"] = xr.Variable("band", np.arange(1, cube.sizes["band"] + 1))
-    others.update(standard.items())
-    return others
+    has_centres = "wavelength" in standard or "wavenumber" in standard
+    if has_centres or "band" not in coords:
+        coords["band"] = xr.Variable("band", np.arange(1, cube.sizes["band"] + 1))
+    if not has_centres and "wavelength" in own:
+        # Band numbers, or in a unit such as GHz: under its own name it would pass for nm.
+        coords["band_position"] = xr.Variable("band", own["wavelength"].values)
+    coords.update(standard.items())
+    return coords
 
 
 def _chunked_like(coord: xr.Variable, cube: xr.DataArray) -> xr.Variable:

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import rasterio
+import rioxarray
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from sample_files import ROTATED, UPRIGHT, counts, create_tiff, placed_cube, result_for
+
+from xunmix.errors import OutputExistsError, UnmixError
+from xunmix.io import geotiff
+from xunmix.io.cube import open_cube
+from xunmix.io.gdal import open_raster
+
+SELECTIONS = [
+    {},
+    {"y": slice(1, 4), "x": slice(2, None)},
+    {"y": slice(None, None, -2), "x": slice(1, None, 3)},
+    {"y": [3]},
+]
+
+
+@pytest.mark.parametrize("transform", [UPRIGHT, ROTATED], ids=["upright", "rotated"])
+@pytest.mark.parametrize("opener", [open_cube, rioxarray.open_rasterio])
+def test_every_pixel_lands_where_it_was(tmp_path, transform, opener):
+    create_tiff(tmp_path / "cube.tif", counts(), transform).close()
+    cube = opener(tmp_path / "cube.tif")
+    before = [result_for(cube.isel(selection)) for selection in SELECTIONS]
+    after = [result_for(cube).isel(selection).transpose("x", ...) for selection in SELECTIONS]
+    for result in before + after:
+        with rasterio.open(result.unmix.to_geotiff(tmp_path / "a.tif", overwrite=True)) as file:
+            assert (file.crs.to_epsg(), file.descriptions) == (32632, ("soil", "grass"))
+            assert np.isnan(file.nodata)
+            # A value of the first band gives away the pixel that it came from.
+            rows, columns = np.divmod(file.read(1) - 1.0, 6)
+            written = file.transform @ (np.indices(file.shape)[::-1] + 0.5)
+            expected = transform @ (columns.astype(float) + 0.5, rows.astype(float) + 0.5)
+            assert_allclose(written, expected, rtol=0, atol=1e-6)
+
+
+def test_a_cog_with_several_variables_and_an_extra_dimension(tmp_path):
+    cube = placed_cube(shape=(4, 600, 20)).expand_dims(year=[2023, 2024])
+    path = result_for(cube).unmix.to_geotiff(tmp_path / "a.tif", ["rmse", "abundances"], cog=True)
+    with rasterio.open(path) as file:
+        assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        assert (file.overviews(1), file.transform) == ([2], UPRIGHT)
+        assert file.descriptions[1:4] == (
+            "rmse: year=2024",
+            "abundances: soil, year=2023",
+            "abundances: soil, year=2024",
+        )
+        assert_array_equal(file.read(), cube.values[0, [2, 2, 0, 0, 1, 1]])
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_lazy_maps_are_streamed_and_each_block_runs_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(geotiff, "STRIP_BYTES", 4 * 6 * 3)
+    cube, runs = placed_cube().chunk(y=2, x=3), []
+
+    def kernel(block):
+        runs.append(block.shape)
+        return block
+
+    lazy = cube.copy(data=cube.data.map_blocks(kernel, meta=cube.data._meta))
+    path = result_for(lazy).unmix.to_geotiff(tmp_path / "a.tif", ["abundances", "rmse"])
+    assert len(runs) == 6
+    with rasterio.open(path) as file:
+        assert_array_equal(file.read(), counts()[:3])
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    def kernel(block):
+        raise OSError("the disk is gone")
+
+    cube, path = placed_cube().chunk(), tmp_path / "a.tif"
+    broken = result_for(cube.copy(data=cube.data.map_blocks(kernel, meta=cube.data._meta)))
+    path.write_text("old")
+    with pytest.raises(OutputExistsError, match="overwrite=True"):
+        broken.unmix.to_geotiff(path)
+    with pytest.raises(OSError, match="disk is gone"):
+        broken.unmix.to_geotiff(path, overwrite=True)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_one_laboratory_map_is_written_without_a_place(tmp_path):
+    result = result_for(xr.DataArray(counts(), dims=("band", "a", "b")))
+    path = result.abundances.sel(endmember="grass").unmix.to_geotiff(tmp_path / "a.tif")
+    with open_raster(path) as file:
+        assert (file.crs, file.descriptions) == (None, ("grass",))
+        assert_array_equal(file.read(1), counts()[1])
+
+
+def test_what_cannot_be_a_geotiff(tmp_path):
+    result = result_for(placed_cube())
+    for maps, variables, message in [
+        (result.isel(x=[0, 1, 5]), None, "evenly spaced"),
+        (result.isel(x=0), None, "rows and columns"),
+        (result, "presence", "Choose variables"),
+        (result, ["rmse", "band_used"], "not a map"),
+    ]:
+        with pytest.raises(UnmixError, match=message):
+            maps.unmix.to_geotiff(tmp_path / "a.tif", variables)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("engine", ["h5netcdf", "netcdf4"])
+def test_plain_netcdf_keeps_the_place(tmp_path, engine):
+    pytest.importorskip({"netcdf4": "netCDF4"}.get(engine, engine))
+    create_tiff(tmp_path / "cube.tif", counts()).close()
+    result_for(open_cube(tmp_path / "cube.tif")).to_netcdf(tmp_path / "a.nc", engine=engine)
+    with xr.open_dataset(tmp_path / "a.nc", engine=engine, decode_coords="all") as saved:
+        assert (saved.rmse.rio.crs.to_epsg(), saved.rmse.rio.transform()) == (32632, UPRIGHT)

@@ -1,0 +1,12 @@
+"""Stored numbers to float32 in a single pass over memory."""
+
+import numpy as np
+
+from xunmix.core.jit import Array, kernel
+
+
+@kernel
+def scale_and_blank(stored: Array, gain: float, fill: float, out: Array) -> None:
+    """``out = stored * gain``, or NaN where ``stored == fill``, on flat arrays."""
+    for i in range(stored.size):
+        out[i] = np.float32(np.nan) if stored[i] == fill else np.float32(stored[i]) * gain
