@@ -1,9 +1,15 @@
+import hashlib
 import os
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
+
+# numba's cache misses a change to a callee in another file, so key it on all the kernels.
+_KERNELS = b"".join(path.read_bytes() for path in sorted(ROOT.glob("xunmix/core/**/*.py")))
+_CACHE = ROOT / ".numba_cache" / hashlib.sha256(_KERNELS).hexdigest()[:12]
+os.environ.setdefault("NUMBA_CACHE_DIR", str(_CACHE))
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from xunmix.accessor.known import KnownMethods
 from xunmix.accessor.library import LibraryMethods
 from xunmix.accessor.maps import MapMethods
 from xunmix.accessor.prepare import PrepareMethods
@@ -10,5 +11,5 @@ from xunmix.accessor.store import StoreMethods
 
 @xr.register_dataset_accessor("unmix")
 @xr.register_dataarray_accessor("unmix")
-class UnmixAccessor(PrepareMethods, MapMethods, StoreMethods, LibraryMethods):
+class UnmixAccessor(KnownMethods, PrepareMethods, MapMethods, StoreMethods, LibraryMethods):
     """Hyperspectral unmixing of a cube, and the tools for its result."""

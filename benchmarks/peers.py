@@ -1,0 +1,42 @@
+"""Blind peers. Each takes (pixel, band) values and gives (endmember, band) spectra."""
+
+import numpy as np
+
+from xunmix.core.gaussian import LeastSquares
+from xunmix.core.solver import solve_nonnegative
+from xunmix.core.starts import pure_pixels
+
+LOGDET_WEIGHTS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+
+
+def unit_length(pixels):
+    return pixels / np.linalg.norm(pixels, axis=1, keepdims=True)
+
+
+def archetypes(pixels, k):
+    """SPAMS archetypal analysis with its default steps, on one thread."""
+    import spams
+
+    columns = np.asfortranarray(pixels.T, dtype=np.float64)
+    return spams.archetypalAnalysis(columns, p=k, numThreads=1).T
+
+
+def logdet_nmf(pixels, k, weight, steps=300):
+    """Minimum-volume NMF after Leplat, Ang and Gillis (2019), by alternating majorisation.
+
+    ``weight`` is that of log det(W W' + 0.1 I), relative to the start's error. Written here on
+    xunmix's exact solver, since the authors' code is MATLAB.
+    """
+    pixels = pixels / np.sqrt(np.mean(pixels**2))
+    spectra = pixels[pure_pixels(pixels, k, "spa", None)].clip(0)
+    strength = None
+    for _ in range(steps):
+        matrix, offset, cov = LeastSquares.of(spectra).given_sum(0)
+        fractions = solve_nonnegative(pixels @ matrix + offset, cov[None])
+        gram = spectra @ spectra.T + 0.1 * np.eye(k)
+        if strength is None:
+            error = np.square(pixels - fractions @ spectra).sum()
+            strength = weight * error / abs(np.linalg.slogdet(gram)[1])
+        cov = np.linalg.inv(fractions.T @ fractions + strength * np.linalg.inv(gram))
+        spectra = solve_nonnegative(pixels.T @ fractions @ cov, cov[None]).T
+    return spectra

@@ -1,0 +1,67 @@
+"""Methods that map known spectra."""
+
+from typing import Any
+
+import xarray as xr
+
+from xunmix.accessor.base import Methods
+from xunmix.labelled import known
+from xunmix.labelled.source import Source
+
+
+class KnownMethods(Methods):
+    def abundances(
+        self,
+        endmembers: Any,
+        *,
+        constraint: str | None = None,
+        spatial: float | str | None = None,
+        uncertainty: bool | None = None,
+        interval: float = 0.9,
+        noise: Any = None,
+        scale: float | None = None,
+        seed: int = 0,
+        variable: str | None = None,
+    ) -> xr.Dataset:
+        """Map known spectra, or apply an earlier result's model to this cube.
+
+        Parameters
+        ----------
+        endmembers : DataArray, array or Dataset
+            ``(endmember, band)`` spectra, which are aligned with the cube by wavelength, or by
+            position where either has none. Or a result of ``nmf`` or ``sample``.
+        constraint : {"full", "scaled", "nonnegative", "none"}, optional
+            "full" is non-negative with a sum of one, and the default for spectra. "scaled" is the
+            same with a free brightness. A result keeps its own model unless this is given.
+        spatial : "auto" or float, optional
+            Strength of the prior that neighbouring pixels have like abundances. By default it is
+            off, or as an earlier result had it.
+        uncertainty : bool, optional
+            Give each pixel's posterior mean, standard deviation and interval in place of the best
+            fit. By default only for a result that has them, or if ``noise`` is given.
+        interval : float
+            The probability within an interval.
+        noise : float, array or DataArray, optional
+            The noise's standard deviation: one value, one for each band, or a cube like this one.
+            By default it is estimated from the residuals.
+        scale : float, optional
+            What to multiply the spectra by to have the cube's units. By default a plain
+            power-of-ten mismatch is corrected, and a doubtful one is an error.
+        seed : int
+            Picks the pixels that the noise is estimated from.
+        variable : str, optional
+            The cube's name in a Dataset that has several.
+
+        Returns
+        -------
+        Dataset
+            A result. Its maps are lazy if the cube is.
+
+        Examples
+        --------
+        >>> scene = xunmix.datasets.kernels(1)
+        >>> scene.cube.unmix.abundances(scene.endmembers).abundances.shape
+        (3, 1, 44, 26)
+        """
+        request = known.Request(constraint, uncertainty, interval, noise, scale, seed, spatial)
+        return known.abundances(Source.of(self._obj, variable), endmembers, request)

@@ -1,0 +1,46 @@
+"""The one compilation policy, and the array type of the kernels."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event
+
+Array = np.ndarray[Any, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered for SIMD, but NaN and infinity keep their meaning.
+_OPTIONS = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy", "nogil": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call and cache on disk. Kernels are serial: dask runs them side by side."""
+    return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)  # type: ignore
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, which saves building its Python wrapper."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    return numba.extending.register_jitable(forceinline=True, **options)(function)  # type: ignore
+
+
+class _Notice(event.Listener):
+    given = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not _Notice.given:
+            _Notice.given = True
+            print("xunmix: compiling for this machine; later runs skip this.", file=sys.stderr)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def compilation_notice() -> Iterator[None]:
+    """Say so, once, if the enclosed work has to compile."""
+    with event.install_listener("numba:compile", _Notice()):
+        yield

@@ -1,0 +1,38 @@
+"""Which of a scan's standouts are a material that the uniform sample is too small to show."""
+
+import numpy as np
+
+from xunmix.core import noise
+from xunmix.core.jit import Array
+
+_FEWEST, _MOST = 8, 48  # pixels of one rare material
+_MOST_MATERIALS = 4
+_NOVEL = 1.5  # times the distance that one in a hundred of the sample reaches
+_MIDDLE_PIXELS = 4096
+
+
+def rare_pixels(uniform: Array, standouts: Array) -> Array:
+    """Rows of ``standouts`` that lie far from the sample, and close to one another."""
+    if len(standouts) < _FEWEST or len(uniform) < 2 * uniform.shape[1]:
+        return np.empty(0, int)
+    usual = uniform[:_MIDDLE_PIXELS]
+    usual = usual[~noise.lone_outliers(usual)]
+    centre = usual.mean(axis=0)
+    sizes, axes = noise.principal_axes(usual - centre)
+    whitener = axes.T / np.sqrt(sizes + noise.QUIETEST**2 * sizes[0])
+    reach = np.quantile(np.square((usual - centre) @ whitener).sum(axis=1), 0.99)
+    departures = (standouts - centre) @ whitener
+    novel = np.flatnonzero(np.square(departures).sum(axis=1) > _NOVEL * reach)
+    products = departures[novel] @ departures[novel].T
+    # Noise adds its energy to a pixel's own length, but not to its product with another.
+    np.fill_diagonal(products, np.maximum(np.diag(products) - len(centre), 1.0))
+    lengths = np.sqrt(np.diag(products))
+    alike = products > 0.85 * np.outer(lengths, lengths)
+    chosen: list[int] = []
+    while len(novel) and len(chosen) < _MOST * _MOST_MATERIALS:
+        members = np.flatnonzero(alike[alike.sum(axis=1).argmax()])
+        if len(members) < _FEWEST:
+            break
+        chosen.extend(novel[members[np.argsort(-lengths[members])[:_MOST]]])
+        alike[members], alike[:, members] = False, False
+    return np.array(chosen, int)

@@ -1,0 +1,148 @@
+"""Simulated scenes with known truth. None of their spectra is a measurement."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from xunmix.errors import UnmixError
+
+# Near-infrared absorption bands as (centre in nm, width in nm, height).
+_CONSTITUENTS = {
+    "simulated starch": ((995, 35, 0.10), (1200, 35, 0.16), (1450, 45, 0.42), (1570, 60, 0.30)),
+    "simulated protein": ((1020, 35, 0.07), (1185, 25, 0.22), (1505, 32, 0.52), (1690, 30, 0.3)),
+    "simulated oil": ((930, 20, 0.10), (1210, 24, 0.50), (1400, 24, 0.28), (1720, 40, 0.6)),
+}
+
+
+class Scene(NamedTuple):
+    """A cube, and the truth that it was made from."""
+
+    cube: xr.DataArray
+    endmembers: xr.DataArray
+    abundances: xr.DataArray
+
+
+def mixtures(
+    k: int = 3,
+    *,
+    n_pixels: int = 2000,
+    n_bands: int = 145,
+    snr: float = 30.0,
+    max_abundance: float = 1.0,
+    concentration: float = 1.0,
+    seed: int = 0,
+) -> Scene:
+    """A table of mixed spectra. The defaults are the 145 x 2000 scene of Arngren et al. (2009).
+
+    Parameters
+    ----------
+    k, n_pixels, n_bands
+        The sizes. Endmembers are a common baseline plus random peaks, some 6 to 15 degrees apart.
+    snr
+        Mean square signal over the variance of white noise, in dB. ``inf`` adds none.
+    max_abundance
+        Purer pixels are left out; 0.8 gives a scene with no pure pixel.
+    concentration
+        Of the abundances' Dirichlet distribution. 1 is uniform, and more is more mixed.
+    seed
+        Of all that is random.
+
+    Examples
+    --------
+    >>> mixtures(4, n_pixels=100).cube.shape
+    (100, 145)
+    """
+    rng = np.random.default_rng(seed)
+    position = np.linspace(0, 1, n_bands)
+    centres, widths = rng.uniform(0, 1, (k, 6, 1)), rng.uniform(0.02, 0.09, (k, 6, 1))
+    peaks = rng.uniform(0.06, 0.25, (k, 6, 1)) * np.exp(-0.5 * ((position - centres) / widths) ** 2)
+    spectra = 0.3 + 0.25 * position + peaks.sum(axis=1)
+    fractions = _dirichlet(rng, np.full(k, concentration), n_pixels, max_abundance)
+    return _scene(spectra, fractions, ("pixel",), snr, rng, np.linspace(950, 1650, n_bands))
+
+
+def three_bands(*, n_pixels: int = 3000, snr: float = 35.0, seed: int = 0) -> Scene:
+    """Three endmembers in three bands: the 3 x 3000 scene of Arngren et al. (2009).
+
+    The parameters are those of :func:`mixtures`.
+    """
+    rng = np.random.default_rng(seed)
+    spectra = np.array([[0.9, 0.3, 0.2], [0.25, 0.8, 0.3], [0.2, 0.35, 0.85]])
+    return _scene(spectra, _dirichlet(rng, np.ones(3), n_pixels, 1.0), ("pixel",), snr, rng, None)
+
+
+def kernels(n_kernels: int = 4, *, snr: float = 35.0, seed: int = 0) -> Scene:
+    """Images of grain kernels made of starch-, protein- and oil-like spectra.
+
+    Each has a starchy body, a protein-rich rim and an oily germ, and is NaN outside its outline.
+
+    Parameters
+    ----------
+    n_kernels
+        The number of 44 x 26 images, along the dimension ``kernel``.
+    snr, seed
+        As for :func:`mixtures`.
+
+    Examples
+    --------
+    >>> kernels(2).cube.dims
+    ('kernel', 'y', 'x', 'band')
+    """
+    rng = np.random.default_rng(seed)
+    wavelength = np.linspace(950, 1650, 145)
+    spectra = np.array(
+        [
+            0.2
+            + sum(
+                height * np.exp(-0.5 * ((wavelength - at) / width) ** 2)
+                for at, width, height in peaks
+            )
+            for peaks in _CONSTITUENTS.values()
+        ]
+    )
+    fractions = np.stack([_kernel_fractions(rng) for _ in range(n_kernels)])
+    dims = ("kernel", "y", "x")
+    return _scene(spectra, fractions, dims, snr, rng, wavelength, list(_CONSTITUENTS))
+
+
+def _kernel_fractions(rng: np.random.Generator) -> np.ndarray:
+    y, x = np.meshgrid(np.linspace(-1, 1, 44), np.linspace(-1, 1, 26), indexing="ij")
+    radius = np.hypot(y / rng.uniform(0.88, 1), x / (rng.uniform(0.78, 0.9) * (1 + 0.12 * y)))
+    germ = np.exp(-(np.hypot((y - 0.55) / 0.3, (x - rng.uniform(-0.25, 0.25)) / 0.45) ** 2))
+    rim = np.minimum(radius, 1) ** 4
+    shares = np.stack([(1 - rim) * (1 - germ), rim * (1 - germ), germ], axis=-1)
+    fractions = rng.gamma(0.8 + 9 * shares)
+    fractions /= fractions.sum(axis=-1, keepdims=True)
+    return np.where(radius[..., None] < 1, fractions, np.nan)
+
+
+def _dirichlet(rng: np.random.Generator, alpha: np.ndarray, size: int, most: float) -> np.ndarray:
+    kept = np.empty((0, len(alpha)))
+    for _ in range(200):
+        drawn = rng.dirichlet(alpha, size)
+        kept = np.concatenate([kept, drawn[drawn.max(axis=1) <= most]])
+        if len(kept) >= size:
+            return kept[:size]
+    raise UnmixError(f"Hardly any mix of {len(alpha)} stays under max_abundance={most}. Raise it.")
+
+
+def _scene(
+    spectra: np.ndarray,
+    fractions: np.ndarray,
+    dims: tuple[str, ...],
+    snr: float,
+    rng: np.random.Generator,
+    wavelength: np.ndarray | None,
+    names: list[str] | None = None,
+) -> Scene:
+    signal = fractions @ spectra
+    noise_sd = np.sqrt(np.nanmean(signal**2)) * 10 ** (-snr / 20)
+    values = signal + noise_sd * rng.standard_normal(signal.shape)
+    bands = {} if wavelength is None else {"wavelength": ("band", wavelength, {"units": "nm"})}
+    labels = {"endmember": names or [f"simulated {i + 1}" for i in range(len(spectra))]}
+    return Scene(
+        xr.DataArray(values.astype(np.float32), bands, (*dims, "band"), "simulated"),
+        xr.DataArray(spectra, labels | bands, ("endmember", "band"), "endmembers"),
+        xr.DataArray(np.moveaxis(fractions, -1, 0), labels, ("endmember", *dims), "abundances"),
+    )

@@ -1,0 +1,29 @@
+"""Checks of the plain arguments that several calls share."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+
+from xunmix.errors import UnmixError
+
+
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise UnmixError(f"{name}={value!r} is not a whole number. Pass one, such as {least + 2}.")
+    if int(value) < least or (most is not None and int(value) > most):
+        allowed = f"at least {least}" if most is None else f"from {least} to {most}"
+        raise UnmixError(f"{name}={value} is out of range. It must be {allowed}.")
+    return int(value)
+
+
+def interval_level(value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise UnmixError(f"interval={value!r} must lie between 0 and 1: use 0.9 for 90%.")
+    return float(value)
+
+
+def one_of(name: str, value: object, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise UnmixError(
+            f"{name}={value!r} is unknown. Choose from {', '.join(map(repr, choices))}."
+        )
+    return value

@@ -1,0 +1,151 @@
+"""The steps of ``abundances``: maps for known spectra, or for an earlier result's model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from xunmix.core.jit import Array
+from xunmix.core.known import dependent_spectra, learn_around
+from xunmix.core.learned import Learned
+from xunmix.core.maps import CONSTRAINTS
+from xunmix.errors import UnmixError
+from xunmix.labelled import checks
+from xunmix.labelled.align import Aligned, align_spectra, endmember_coords, library_scale
+from xunmix.labelled.assemble import assemble
+from xunmix.labelled.given_noise import given_noise
+from xunmix.labelled.learned import (
+    is_fit,
+    learned_variables,
+    maps_of,
+    pixel_sample,
+    restore,
+    spectral_variables,
+)
+from xunmix.labelled.source import Sample, Source
+
+MOST_KNOWN = 64
+_NOISE_PIXELS = 4096
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of ``abundances``."""
+
+    constraint: str | None
+    uncertainty: bool | None
+    interval: float
+    noise: Any
+    scale: float | None
+    seed: int
+    spatial: float | str | None = None
+
+
+class Known(NamedTuple):
+    """Spectra in the cube's units on its used bands, and the pixels that settled both."""
+
+    aligned: Aligned
+    sample: Sample
+    factor: float
+    notes: list[str]
+
+    @property
+    def spectra(self) -> Array:
+        return self.aligned.values[:, self.sample.used] * self.factor
+
+
+def meet_cube(source: Source, aligned: Aligned, scale: float | None, seed: int | None) -> Known:
+    """Find the used bands and the units. With a seed from a scan, else from a glance."""
+    k = len(aligned.names)
+    if not (aligned.covered & source.good).any():
+        raise UnmixError("The spectra cover only bands that are marked as bad. Check exclude=.")
+    if seed is None:
+        sample = source.glance(k, aligned.covered)
+    else:
+        sample = source.sample(_NOISE_PIXELS, seed, k, aligned.covered)
+    factor, note = library_scale(aligned.values[:, sample.used], sample.values, scale)
+    return Known(aligned, sample, factor, [*aligned.notes, *([note] if note else [])])
+
+
+def abundances(source: Source, spectra: Any, request: Request) -> xr.Dataset:
+    checks.interval_level(request.interval)
+    checks.whole_number("seed", request.seed, 0)
+    if is_fit(spectra) and request.constraint is None and request.noise is None:
+        return _apply_result(source, spectra, request)
+    constraint = checks.one_of("constraint", request.constraint or "full", CONSTRAINTS)
+    if request.noise is not None and request.uncertainty is False:
+        raise UnmixError("noise= is for the posterior. Leave it out, or pass uncertainty=True.")
+    aligned = align_spectra(spectra, source.cube, source.layout.band)
+    uncertain = bool(request.uncertainty) or request.noise is not None
+    noise = given_noise(request.noise, source)
+    aligned = replace(aligned, covered=aligned.covered & noise.covered)
+    known = meet_cube(source, aligned, request.scale, request.seed if uncertain else None)
+    _require_unique_fractions(known, constraint)
+    used, pixels = known.sample.used, known.sample.values
+    if uncertain:
+        typical = None if noise.by_band is None else noise.by_band[used]
+        learned = learn_around(known.spectra, pixels, constraint, typical)
+        values = learned_variables(learned, pixels)
+    else:
+        learned = Learned.plain(known.spectra, constraint, 1.0)
+        values = {"endmembers": learned.endmembers, "pixel_sample": pixel_sample(learned, pixels)}
+    interval = request.interval if uncertain else None
+    values |= maps_of(source, learned, used, interval, noise.by_value, learned.prior.absence.any())
+    return _result(source, known, values, {"constraint": constraint}, interval)
+
+
+def _apply_result(source: Source, result: xr.Dataset, request: Request) -> xr.Dataset:
+    spectral = spectral_variables(result, source)
+    endmembers = spectral["endmembers"]
+    covered = np.isfinite(endmembers).all(axis=0) & np.isfinite(spectral["noise_sd"])
+    names = [str(name) for name in result["endmember"].values]
+    aligned = Aligned(endmembers, covered, names, endmember_coords(result["endmembers"]), [])
+    if not covered.any():
+        raise UnmixError("The result's bands and the cube's do not overlap. Check the wavelengths.")
+    known = meet_cube(source, aligned, request.scale, None)
+    learned = restore(result, spectral, known.sample.used, known.factor)
+    _require_unique_fractions(known, learned.constraint)
+    uncertain = "abundances_sd" in result if request.uncertainty is None else request.uncertainty
+    interval = request.interval if uncertain else None
+    values = learned_variables(learned, known.sample.values)
+    values |= maps_of(source, learned, known.sample.used, interval, None, "presence" in result)
+    if uncertain and learned.draws is not None:
+        values["endmembers_draws"] = learned.draws.astype(np.float32)
+    if "correlated_pixels" in result:
+        values["correlated_pixels"] = float(result["correlated_pixels"])
+    attrs = {name: result.attrs[name] for name in ("model",) if name in result.attrs}
+    return _result(source, known, values, attrs | {"constraint": learned.constraint}, interval)
+
+
+def _result(
+    source: Source, known: Known, values: dict, attrs: dict, interval: float | None
+) -> xr.Dataset:
+    attrs = {"method": "abundances", **attrs, "scale": float(known.factor)}
+    attrs |= {"input_fingerprint": known.sample.fingerprint}
+    attrs |= {} if interval is None else {"interval": interval}
+    return assemble(
+        source,
+        known.sample.used,
+        known.aligned.names,
+        values,
+        attrs,
+        notes=known.notes,
+        endmember_coords=known.aligned.coords,
+    )
+
+
+def _require_unique_fractions(known: Known, constraint: str) -> None:
+    k, n_bands = known.spectra.shape
+    library_calls = "For a large library, pass sparse=True or by= with a class column."
+    if k > min(MOST_KNOWN, n_bands + (constraint == "full")):
+        raise UnmixError(
+            f"{k} spectra are more than {n_bands} shared bands can tell apart, or than the limit "
+            f"of {MOST_KNOWN}. Use fewer. {library_calls}"
+        )
+    dependent = [known.aligned.names[i] for i in dependent_spectra(known.spectra, constraint)]
+    if dependent:
+        raise UnmixError(
+            f"Of the spectra {dependent}, one is a mix or a multiple of the others, or is zero, so "
+            f"with constraint={constraint!r} their fractions are not unique. Drop it. {library_calls}"
+        )

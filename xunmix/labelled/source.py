@@ -1,0 +1,129 @@
+"""A cube as the numerics see it: an array with the bands last, and samples of its valid pixels."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from xunmix.core.jit import Array
+from xunmix.core.rarities import rare_pixels
+from xunmix.core.validity import blank_fills, complete_pixels, live_bands
+from xunmix.errors import UnmixError
+from xunmix.labelled.bands import good_bands
+from xunmix.labelled.dims import Layout, find_layout, pick_cube
+from xunmix.labelled.values import usable_values
+from xunmix.tiles.apply import Pixels
+from xunmix.tiles.scan import glance, scan
+
+MOST_BANDS = 8192
+_RESERVED_DIMS = ("endmember", "chain", "draw", "pattern", "sampled")
+_LARGEST_LOADED = 256 * 2**20
+_SAMPLE_VALUES = 2**24
+_FEWEST_GLANCED = 64
+
+
+class Sample(NamedTuple):
+    """Valid pixels over the used bands: any rare ones first, then the rest in random order."""
+
+    values: Array
+    position: Array  # in the flattened cube
+    used: Array
+    n_rare: int = 0
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.position.tobytes() + self.values.tobytes()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Source:
+    cube: xr.DataArray
+    layout: Layout
+    pixels: Pixels  # (*layout.pixel_dims, band); a lone spectrum gets a dimension of one
+    nodata: tuple[float, ...]
+    good: Array
+
+    @classmethod
+    def of(cls, obj: xr.DataArray | xr.Dataset, variable: str | None = None) -> "Source":
+        cube = pick_cube(obj, variable)
+        layout = find_layout(cube)
+        _check(cube, layout)
+        if cube.chunks is None and cube.nbytes > _LARGEST_LOADED and not cube.variable._in_memory:
+            cube = cube.chunk(dict.fromkeys(layout.pixel_dims, "auto") | {layout.band: -1})
+        values, nodata = usable_values(cube)
+        good = good_bands(cube, layout.band)
+        if not good.any():
+            raise UnmixError("Every band is marked as bad. Check exclude= and the bad-band list.")
+        return cls(cube, layout, bands_last(values, layout), nodata, good)
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.pixels, da.Array)
+
+    @property
+    def n_pixels(self) -> int:
+        return math.prod(self.pixels.shape[:-1])
+
+    def sample(self, size: int, seed: int, k: int, allowed: Array | bool = True) -> Sample:
+        """Scan the cube for up to ``size`` valid pixels, to unmix into k on the allowed bands."""
+        good = self.good & allowed
+        size = min(size, max(_SAMPLE_VALUES // len(good), 2048))
+        summary = scan(self.pixels, self.nodata, good, size, seed)
+        values, kept, used = self._valid(summary.uniform.values, good, k)
+        if not len(values):
+            raise UnmixError(
+                "The cube has no valid pixels: each is NaN, infinite, nodata or blank in some used "
+                "band. Check its nodata value and masks, or drop bands with label(exclude=...)."
+            )
+        position = summary.uniform.position[kept]
+        standouts = blank_fills(summary.standouts.values[:, used], self.nodata)
+        new = complete_pixels(standouts) & ~np.isin(summary.standouts.position, position)
+        rare = np.flatnonzero(new)[rare_pixels(values, standouts[new])]
+        return Sample(
+            np.concatenate([standouts[rare], values]),
+            np.concatenate([summary.standouts.position[rare], position]),
+            used,
+            len(rare),
+        )
+
+    def glance(self, k: int, allowed: Array | bool = True) -> Sample:
+        """Enough valid pixels to tell dead bands and units: from a few lines, if they hold any."""
+        values, kept, used = self._valid(glance(self.pixels), self.good & allowed, k)
+        if len(values) < min(_FEWEST_GLANCED, len(kept)):
+            return self.sample(2048, 0, k, allowed)
+        return Sample(values, np.empty(0, int), used)
+
+    def _valid(self, pixels: Array, good: Array, k: int) -> tuple[Array, Array, Array]:
+        """Dead bands go first, so that they do not take every pixel with them."""
+        values = blank_fills(pixels if good.all() else pixels[:, good], self.nodata)
+        used = good.copy()
+        used[good] = live = live_bands(values, 2 * k) if len(values) else False
+        values = values if np.all(live) else values[:, used[good]]
+        kept = complete_pixels(values) & used.any()
+        return values if kept.all() else values[kept], kept, used
+
+
+def bands_last(cube: xr.DataArray, layout: Layout) -> Pixels:
+    data = cube.variable.transpose(*layout.pixel_dims, layout.band).data
+    return data if layout.pixel_dims else data[None]
+
+
+def _check(cube: xr.DataArray, layout: Layout) -> None:
+    if cube.dtype.kind not in "iuf":
+        raise UnmixError(f"The cube holds {cube.dtype} values. Convert it with .astype(float).")
+    if not cube.size:
+        raise UnmixError(
+            f"The cube is empty, with sizes {dict(cube.sizes)}. Check the selection: a slice "
+            "along a descending coordinate, as y often is, must run from high to low."
+        )
+    if cube.sizes[layout.band] > MOST_BANDS:
+        raise UnmixError(
+            f"The cube has {cube.sizes[layout.band]} bands, and the limit is {MOST_BANDS}. Bin "
+            "them with .coarsen(), or name the right dimension with label(band=...)."
+        )
+    for name in set(_RESERVED_DIMS) & {*cube.dims}:
+        raise UnmixError(f"Results use the name {name!r}. Change it: .rename({name}='pixel').")

@@ -1,0 +1,129 @@
+"""The modelling choices of a fit."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from numbers import Real
+from typing import Literal
+
+from xunmix.errors import UnmixError
+
+VOLUMES = ("simplex", "subspace", "parallelepiped", "logdet")
+SOLVERS = ("newton", "projected-gradient")
+Auto = Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Model:
+    """What a pixel is taken to be: ``brightness * (abundances @ endmembers) + noise``.
+
+    ``Model()`` learns each term from the scene, and drops those that the scene does not show.
+    :meth:`classic` has none of them.
+
+    Parameters
+    ----------
+    brightness : "auto" or float
+        Standard deviation of the pixels' brightness about 1. 0 means no shade.
+    faces : "auto" or float
+        Prior weight of a material being wholly absent from a pixel, against a density of 1 for
+        its abundance. 0 puts every pixel inside the simplex.
+    scatter : "auto" or float
+        Standard deviation of the materials' own variation along any one direction, as a multiple
+        of the noise's. 0 means none.
+    band_noise : "auto" or bool
+        Whether each band has its own noise variance.
+    tails : "auto" or float
+        Degrees of freedom of Student's t. ``math.inf`` is a normal, and keeps every outlier.
+    nonnegative : "auto" or bool
+        Whether endmembers are held at or above zero. "auto" lifts that for signed data.
+    volume : str, optional
+        The volume measure of the classic model; see :meth:`classic`.
+    weight : "auto" or float
+        The weight of that measure, free of units; see :meth:`classic`.
+    spatial : "auto" or float
+        Strength of the prior that neighbouring pixels have like abundances. 0 is off.
+    widen : bool
+        Whether intervals allow for correlated pixels and an imperfect model.
+
+    Examples
+    --------
+    >>> Model(brightness=0).brightness
+    0
+    """
+
+    brightness: Auto | float = "auto"
+    faces: Auto | float = "auto"
+    scatter: Auto | float = "auto"
+    band_noise: Auto | bool = "auto"
+    tails: Auto | float = "auto"
+    nonnegative: Auto | bool = "auto"
+    volume: str | None = None
+    weight: Auto | float = "auto"
+    spatial: Auto | float = 0
+    widen: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("brightness", "faces", "scatter", "weight", "spatial"):
+            _check_number(name, getattr(self, name), 0, finite=True)
+        _check_number("tails", self.tails, 1, finite=False)
+        for name in ("band_noise", "nonnegative"):
+            if getattr(self, name) not in ("auto", True, False):
+                raise UnmixError(f'{name}={getattr(self, name)!r}: use "auto", True or False.')
+        if self.volume not in (None, *VOLUMES):
+            raise UnmixError(f"volume={self.volume!r} is unknown. Choose from {VOLUMES}.")
+        terms = (self.brightness, self.faces, self.scatter, self.band_noise, self.tails)
+        if self.is_classic and terms != (0, 0, 0, False, math.inf):
+            raise UnmixError(
+                "A volume measure belongs to the classic model, which has no other term. "
+                f"Use Model.classic(volume={self.volume!r}), or leave volume out."
+            )
+        if self.weight != "auto" and not self.is_classic:
+            raise UnmixError("weight belongs to the classic model. Use Model.classic(weight=...).")
+
+    @classmethod
+    def classic(
+        cls,
+        volume: str = "parallelepiped",
+        weight: Auto | float = "auto",
+        nonnegative: Auto | bool = "auto",
+    ) -> "Model":
+        """The model of Arngren, Schmidt and Larsen (2009), doi:10.1109/MLSP.2009.5306262.
+
+        White normal noise, abundances uniform on the simplex, and a prior ``exp(-gamma J)`` on
+        non-negative endmembers.
+
+        Parameters
+        ----------
+        volume : {"simplex", "subspace", "parallelepiped", "logdet"}
+            The measure J.
+        weight : "auto" or float
+            gamma, as a multiple of the value at which the pull of J balances the noise of uniform
+            abundances. "auto" is 1 for ``nmf``, and the pull of a single pixel for ``sample``,
+            whose likelihood already favours a small simplex.
+        nonnegative : "auto" or bool
+            As for :class:`Model`.
+        """
+        if volume is None:
+            raise UnmixError(f"volume=None is unknown. Choose from {VOLUMES}, with weight=0.")
+        return cls(0, 0, 0, False, math.inf, nonnegative, volume, weight, widen=False)
+
+    @property
+    def is_classic(self) -> bool:
+        return self.volume is not None
+
+    def to_json(self) -> str:
+        """The choices as strict JSON, in which null stands for infinite ``tails``."""
+        fields = asdict(self) | ({"tails": None} if self.tails == math.inf else {})
+        return json.dumps(fields, default=lambda number: number.item())
+
+    @classmethod
+    def from_json(cls, text: str) -> "Model":
+        fields = json.loads(text)
+        return cls(**fields | {"tails": fields["tails"] or math.inf})
+
+
+def _check_number(name: str, value: object, least: float, finite: bool) -> None:
+    if isinstance(value, str) and value == "auto":
+        return
+    if not isinstance(value, Real) or not float(value) >= least or (finite and math.isinf(value)):
+        raise UnmixError(f'{name}={value!r}: use "auto" or a number of at least {least}.')
