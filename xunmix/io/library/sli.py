@@ -1,0 +1,107 @@
+"""ENVI spectral libraries: a binary file, its header, and perhaps a CSV of classes."""
+
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+
+from xunmix.errors import UnmixError
+from xunmix.io import envi_header as envi
+from xunmix.io.library.cells import read_text
+from xunmix.io.library.classes import read_classes
+from xunmix.io.library.headings import unit_in
+from xunmix.io.library.table import MOST_VALUES, Table
+
+# Fields of our own, percent-encoded: ENVI's lists can hold no comma, brace or line break.
+EXACT_NAMES = "spectra exact names"
+LABELS = "spectra labels"
+
+DATA_SUFFIXES = (".sli", ".lib", ".spl", ".esl", ".slb")
+
+
+def find_header(path: Path) -> Path | None:
+    """The header of a library that is given by either of its two files."""
+    if path.suffix.lower() == ".hdr":
+        return path
+    return _sibling(path, f"{path.name}.hdr", f"{path.stem}.hdr")
+
+
+def read_sli(path: Path, encoding: str) -> Table:
+    """Read a library from its data file or its header."""
+    header_path = find_header(path)
+    if header_path is None:
+        raise UnmixError(f"Its header is missing. Put {path.stem}.hdr beside it.")
+    header = envi.read_header(header_path)
+    data = _find_data(path) if path == header_path else path
+    values = _values(data, header)
+    count, bands = values.shape
+    table = Table(
+        values,
+        _listed(header, EXACT_NAMES, count)
+        or _listed(header, "spectra names", count)
+        or [""] * count,
+        envi.header_numbers(header, "wavelength", bands),
+        unit_in(envi.header_text(header, "wavelength units")),
+        envi.header_numbers(header, "fwhm", bands),
+        declares_missing="data ignore value" in header,
+    )
+    if envi.header_text(header, "wavelength units").casefold() == "index":
+        table.centres = None
+    for number, label in enumerate(envi.header_list(header, LABELS), 1):
+        table.labels[unquote(label)] = _listed(header, f"{LABELS} {number}", count) or [""] * count
+    if classes := _sibling(data, f"{data.stem}.csv", f"{data.name}.csv"):
+        table.labels |= read_classes(read_text(classes, encoding), table.names, classes.name)
+    _apply_header(table, header)
+    return table
+
+
+def _sibling(path: Path, *names: str) -> Path | None:
+    """The first of these files that is in the same folder, in any letter case."""
+    present = {file.name.casefold(): file for file in path.parent.iterdir() if file.is_file()}
+    exact = (path.with_name(name) for name in names if path.with_name(name).is_file())
+    loose = (present[name.casefold()] for name in names if name.casefold() in present)
+    return next(exact, None) or next(loose, None)
+
+
+def _find_data(header: Path) -> Path:
+    names = (header.stem + suffix for suffix in (*DATA_SUFFIXES, "", ".dat", ".img"))
+    if (data := _sibling(header, *names)) is None:
+        raise UnmixError(f"Its data file is missing. Put {header.stem}.sli beside it.")
+    return data
+
+
+def _values(data: Path, header: envi.Header) -> np.ndarray:
+    if envi.header_integer(header, "bands", 1) != 1:
+        raise UnmixError("It is an image, not a spectral library. Open it with xunmix.open_cube.")
+    count, bands = (envi.header_integer(header, key) for key in ("lines", "samples"))
+    if count * bands > MOST_VALUES:
+        raise UnmixError(f"It has over {MOST_VALUES:,} values, the limit of a library. Split it.")
+    dtype, offset = envi.header_dtype(header), envi.header_integer(header, "header offset", 0)
+    size, expected = data.stat().st_size, offset + count * bands * dtype.itemsize
+    if not expected <= size < expected + bands * dtype.itemsize:
+        raise UnmixError(
+            f"{data.name} has {size} bytes, but its header describes {expected}. Check 'samples', "
+            "'lines' and 'data type', or copy the file again."
+        )
+    stored = np.fromfile(data, dtype, count * bands, offset=offset).reshape(count, bands)
+    values = stored.astype(np.float64)
+    if (ignored := envi.header_numbers(header, "data ignore value", 1)) is not None:
+        values[np.isclose(values, ignored[0], rtol=1e-7, atol=0)] = np.nan
+    return values
+
+
+def _apply_header(table: Table, header: envi.Header) -> None:
+    if (good := envi.header_numbers(header, "bbl", table.values.shape[1])) is not None:
+        table.values[:, good == 0] = np.nan
+    scale = envi.header_numbers(header, "reflectance scale factor", 1)
+    table.divisor = float(scale[0]) if scale is not None and scale[0] > 0 else 1.0
+
+
+def _listed(header: envi.Header, key: str, count: int) -> list[str]:
+    items = envi.header_list(header, key)
+    if items and len(items) != count:
+        raise UnmixError(
+            f"The header's '{key}' lists {len(items)} names for {count} spectra. "
+            "Give one for each, with no comma inside a name."
+        )
+    return items if key == "spectra names" else [unquote(item).strip() for item in items]

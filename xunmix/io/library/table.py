@@ -1,0 +1,100 @@
+"""What every reader gives, and how it becomes a labelled array."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+from xunmix.errors import UnmixError
+from xunmix.labelled.bands import GOOD_BAND, standard_band_coords
+from xunmix.labelled.names import unique_names
+
+MOST_VALUES = 50_000_000
+
+_CLASS_COLUMN = re.compile(r"class|categor|group|type|level|cover")
+_TAKEN_NAMES = ("endmember", "band", "wavelength", "wavenumber", "fwhm", GOOD_BAND)
+
+
+@dataclass
+class Table:
+    """Spectra as a file states them."""
+
+    values: np.ndarray  # (spectrum, band)
+    names: list[str]
+    centres: np.ndarray | None = None
+    unit: str | None = None  # of centres and widths; None leaves it to their size
+    widths: np.ndarray | None = None
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    divisor: float = 1.0  # what the file says that its values are multiplied by
+    declares_missing: bool = False
+
+
+def to_library(table: Table) -> xr.DataArray:
+    """The ``(endmember, band)`` array, with names, wavelengths and classes."""
+    if not np.isfinite(table.values).any():
+        raise UnmixError("It holds no spectra with values.")
+    labels = {label_name(name): _one_spelling(column) for name, column in table.labels.items()}
+    if "class" not in labels and (column := _class_column(labels)):
+        labels = {"class": labels[column], **labels}
+    coords = {name: ("endmember", np.array(column, str)) for name, column in labels.items()}
+    return xr.DataArray(
+        table.values,
+        dims=("endmember", "band"),
+        coords={"endmember": unique_names(table.names), **_band_coords(table), **coords},
+        attrs={"notes": " ".join(table.notes)} if table.notes else {},
+        name="endmembers",
+    )
+
+
+def label_name(heading: str) -> str:
+    """A column's heading as the name of a coordinate."""
+    name = re.sub(r"\W+", "_", _folded(heading)).strip("_") or "label"
+    return f"{name}_label" if name in _TAKEN_NAMES else name
+
+
+def _class_column(labels: dict[str, list[str]]) -> str | None:
+    """The coarsest column that is headed like a class, else the coarsest that groups spectra."""
+    kinds = {name: len(set(column) - {""}) for name, column in labels.items()}
+    headed = [name for name in labels if _CLASS_COLUMN.search(name)]
+    grouping = [name for name, column in labels.items() if 1 < kinds[name] < len(column)]
+    return min(
+        headed or grouping, key=lambda name: (kinds[name] < 2, kinds[name], name), default=None
+    )
+
+
+def _one_spelling(column: list[str]) -> list[str]:
+    """Spell "Soil", "soil" and "soil." as most rows do, so that they are one class."""
+    usual: dict[str, str] = {}
+    for text, _ in Counter(column).most_common():
+        usual.setdefault(_folded(text), text)
+    return [usual[_folded(text)] for text in column]
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+
+
+def _band_coords(table: Table) -> dict[str, xr.Variable]:
+    if table.centres is None:
+        return {}
+    unit = _believable_unit(table.centres, table.unit)
+    attrs = {"units": unit} if unit else {}
+    coords = {"wavelength": ("band", table.centres, attrs)}
+    if table.widths is not None and (table.widths > 0).any():
+        coords["fwhm"] = ("band", table.widths, attrs)
+    standard = standard_band_coords(xr.DataArray(table.centres, coords, "band"), "band")
+    return {name: coord for name, coord in standard.items() if name != GOOD_BAND}
+
+
+def _believable_unit(centres: np.ndarray, unit: str | None) -> str | None:
+    """A heading often outlives a conversion between nm and micrometres."""
+    known = centres[centres > 0]
+    if unit == "nm" and known.size and known.max() < 100:
+        return "um"
+    if unit == "um" and known.size and known.min() > 150:
+        return "nm"
+    return unit
