@@ -71,6 +71,13 @@ def test_the_scale_factor_divides_once(tmp_path, extra):
     assert_allclose(open_cube(header), counts() / 1e4, rtol=1e-6)
 
 
+def test_scaling_does_not_disguise_an_undeclared_fill(tmp_path):
+    values = counts("i2")
+    values[:, 0, 0], values[:, 1, 1] = -9999, -32768
+    cube = open_cube(write_envi(tmp_path, values, extra="reflectance scale factor = 10000"))
+    assert_array_equal(cube.isnull(), values < 0)
+
+
 @pytest.mark.parametrize(("dtype", "fill"), [("f4", -0.01), ("f4", -3.4e38), ("f8", -1.7e308)])
 def test_an_ignore_value_is_compared_in_the_stored_type(tmp_path, dtype, fill):
     values = counts(dtype)
@@ -172,6 +179,7 @@ def test_header_and_data_paths_give_the_same_cube(tmp_path, name):
         ("450.5", "450,5", "5 values where 4"),
         ("450.5", "blue", "must be numbers"),
         ("}", "", "never closed"),
+        ("wavelength", "\u200bwavelength", "invisible"),
         ("}", "}\nfile compression = 1", "gunzip"),
         ("}", "}\nfile type = ENVI Spectral Library", "open_library"),
         ("}", "}\nmajor frame offsets = {8, 0}", "not supported"),
@@ -253,7 +261,7 @@ def test_any_text_parses_or_is_refused(text):
     try:
         header = parse_header("ENVI\n" + text)
     except UnmixError as error:
-        assert "never closed" in str(error)
+        assert "never closed" in str(error) or "invisible" in str(error)
     else:
         assert all(key == key.lower().strip() for key in header)
 

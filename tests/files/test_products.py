@@ -8,6 +8,7 @@ import numpy as np
 import pyproj
 import pytest
 import rasterio
+import rioxarray  # noqa: F401 (registers .rio)
 import xarray as xr
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,6 +25,7 @@ from sample_files import (
 from xunmix.errors import UnmixError
 from xunmix.io.cube import open_cube, open_emit_mask
 from xunmix.labelled.georef import find_crs, find_transform
+from xunmix.labelled.values import usable_values
 
 SWATH = ("downtrack", "crosstrack")
 LATITUDE, LONGITUDE = 40 + counts("f8")[0] / 100, counts("f8")[1] / 100
@@ -207,6 +209,30 @@ def test_prisma(tmp_path, level):
     assert_allclose(cube, expected, rtol=1e-6)
     assert_array_equal([cube.wavelength, cube.fwhm], [WAVELENGTHS, [1, 2, 3, 4]])
     if level == "L2D":
+        assert cube.rio.transform() == UPRIGHT
+    else:
+        assert_array_equal(cube.latitude, LATITUDE)
+
+
+@pytest.mark.parametrize("geometry", ["GRIDS", "SWATHS"])
+def test_tanager(tmp_path, geometry):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        home = file.create_group(f"HDFEOS/{geometry}/HYP")
+        home.attrs["epsg_code"] = 32632
+        home["Geolocation Fields/Latitude"] = LATITUDE
+        home["Geolocation Fields/Longitude"] = LONGITUDE
+        home["Data Fields/beta_cloud_mask"] = (counts()[0] < 3).astype("u1")
+        home["Data Fields/surface_reflectance_uncertainty"] = counts() / 2
+        cube = home.create_dataset("Data Fields/surface_reflectance", data=counts())
+        cube.attrs.update(wavelengths=WAVELENGTHS, good_wavelengths=[1, 0, 1, 1])
+        corners = "UpperLeftPointMtrs=(500000.0,5300000.0)\n\tLowerRightMtrs=(500180.0,5299850.0)"
+        file["HDFEOS INFORMATION/StructMetadata.0"] = corners
+    cube = open_cube(tmp_path / "a.h5")
+    assert_array_equal(usable_values(cube)[0], np.where(counts()[0] < 3, np.nan, counts()))
+    assert_array_equal([cube.wavelength, cube.good_band], [WAVELENGTHS, [1, 0, 1, 1]])
+    noise = open_cube(tmp_path / "a.h5", variable="surface_reflectance_uncertainty")
+    assert_array_equal(noise, cube / 2)
+    if geometry == "GRIDS":
         assert cube.rio.transform() == UPRIGHT
     else:
         assert_array_equal(cube.latitude, LATITUDE)

@@ -6,7 +6,8 @@ from xunmix.core.jit import Array, kernel
 
 
 @kernel
-def scale_and_blank(stored: Array, gain: float, fill: float, out: Array) -> None:
-    """``out = stored * gain``, or NaN where ``stored == fill``, on flat arrays."""
+def scale_and_blank(stored: Array, gain: float, fill: float, other_fill: float, out: Array) -> None:
+    """``out = stored * gain``, or NaN where ``stored`` equals either fill, on flat arrays."""
     for i in range(stored.size):
-        out[i] = np.float32(np.nan) if stored[i] == fill else np.float32(stored[i]) * gain
+        is_fill = (stored[i] == fill) | (stored[i] == other_fill)
+        out[i] = np.float32(np.nan) if is_fill else np.float32(stored[i]) * gain

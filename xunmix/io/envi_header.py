@@ -47,6 +47,8 @@ def parse_header(text: str) -> Header:
         )
     header: Header = {}
     for key, value in _fields(text):
+        if not key.isprintable():
+            raise UnmixError(f"The header's key {key!r} has invisible characters. Delete them.")
         if key in _DECISIVE and header.get(key, value) != value:
             raise UnmixError(f"The header gives '{key}' twice, with different values. Keep one.")
         header[key] = value
@@ -73,7 +75,7 @@ def header_numbers(header: Header, key: str, count: int) -> np.ndarray | None:
     try:
         numbers = np.array([float(item) for item in items])
     except ValueError as error:
-        raise UnmixError(f"The header's '{key}' must be numbers, but {error}. Fix it.") from None
+        raise UnmixError(f"The header's '{key}' must be numbers ({error}). Correct it.") from None
     if numbers.size != count:
         raise UnmixError(
             f"The header's '{key}' has {numbers.size} values where {count} belong. "

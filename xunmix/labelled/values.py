@@ -18,9 +18,9 @@ _NODATA_KEYS = (
     "data_ignore_value",
 )
 # Coordinates in which anything but zero marks a pixel to leave out, as Tanager's products have.
-_MASK_COORDS = ("nodata_pixels", "beta_cloud_mask", "beta_cirrus_mask")
+MASK_COORDS = ("nodata_pixels", "beta_cloud_mask", "beta_cirrus_mask")
 # Arithmetic would disguise these, and they could then no longer be recognised as fills.
-_CUSTOMARY_FILLS = (-9999.0, -32768.0)
+CUSTOMARY_FILLS = (-9999.0, -32768.0)
 
 
 def usable_values(cube: xr.DataArray) -> tuple[xr.DataArray, tuple[float, ...]]:
@@ -30,7 +30,7 @@ def usable_values(cube: xr.DataArray) -> tuple[xr.DataArray, tuple[float, ...]]:
     exactly what an element of the returned cube holds in such a place.
     """
     nodata = declared_nodata(cube)
-    flagged = [cube.coords[name].variable != 0 for name in _MASK_COORDS if name in cube.coords]
+    flagged = [cube.coords[name].variable != 0 for name in MASK_COORDS if name in cube.coords]
     if not flagged:
         return cube, nodata
     return blank_outside(cube, reduce(and_, (~mask for mask in flagged))), nodata
@@ -67,7 +67,7 @@ def with_nan_for_nodata(cube: xr.DataArray) -> xr.DataArray:
     """A float cube that is safe to do arithmetic on: NaN for nodata, and no nodata declared."""
     cube, nodata = usable_values(cube)
     values = cube.variable.astype(np.result_type(cube.dtype, np.float32))
-    customary = (as_stored(number, cube.dtype) for number in _CUSTOMARY_FILLS)
+    customary = (as_stored(number, cube.dtype) for number in CUSTOMARY_FILLS)
     fills = sorted({*nodata, *(number for number in customary if number is not None)})
     if fills:
         values = values.where(reduce(and_, (cube.variable != number for number in fills)))

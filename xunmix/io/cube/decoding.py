@@ -1,10 +1,11 @@
 """From the numbers that a file stores to physical values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from xunmix.labelled.values import as_stored
+from xunmix.labelled.values import CUSTOMARY_FILLS, as_stored
 
 # Below this many values, NumPy is done before the compiled loop has loaded.
 COMPILE_FROM_SIZE = 2**22
@@ -38,18 +39,24 @@ class Decoding:
     def __call__(self, stored: np.ndarray) -> np.ndarray:
         """A new float32 array, with the same values whichever way it is computed."""
         stored = np.asarray(stored, stored.dtype.newbyteorder("="))
-        fills = {as_stored(number, stored.dtype) for number in self.nodata} - {None}
+        fills = {as_stored(number, stored.dtype) for number in self._fills()} - {None}
         typed = [stored.dtype.type(fill) for fill in fills]
         gain = np.asarray(self.gain, np.float32)
         # A float64 fill such as -1.8e308 overflows, and is then replaced.
         with np.errstate(over="ignore", invalid="ignore"):
-            if len(typed) == 1 and _suits_compiled_loop(stored):
-                out = _decode_compiled(stored, gain, typed[0])
+            if len(typed) in (1, 2) and _suits_compiled_loop(stored):
+                out = _decode_compiled(stored, gain, typed)
             else:
                 out = _decode_with_numpy(stored, gain, typed)
             if np.any(self.offset != 0):
                 out += np.asarray(self.offset, np.float32)
         return out
+
+    def _fills(self) -> tuple[float, ...]:
+        # Scaled to -0.9999, an undeclared -9999 would no longer be known for a fill. With an
+        # offset, though, it is an ordinary point of the packed range.
+        is_disguised = not self.nodata and np.any(self.gain != 1) and np.all(self.offset == 0)
+        return CUSTOMARY_FILLS if is_disguised else self.nodata
 
 
 def _suits_compiled_loop(stored: np.ndarray) -> bool:
@@ -58,15 +65,15 @@ def _suits_compiled_loop(stored: np.ndarray) -> bool:
     return is_plain and is_large and stored[0].flags.c_contiguous
 
 
-def _decode_compiled(stored: np.ndarray, gain: np.ndarray, fill: float) -> np.ndarray:
+def _decode_compiled(stored: np.ndarray, gain: np.ndarray, fills: list) -> np.ndarray:
     from xunmix.core.decode import scale_and_blank
 
     out, is_uniform = np.empty(stored.shape, np.float32), np.ptp(gain) == 0
-    factor = gain.flat[0] if is_uniform else np.float32(1)
+    factor: Any = gain.flat[0] if is_uniform else np.float32(1)
     # The rows of a band-sequential file lie in one run for each band.
     runs = [(stored, out)] if stored.flags.c_contiguous else zip(stored, out, strict=True)
     for source, target in runs:
-        scale_and_blank(source.ravel(), factor, fill, target.ravel())
+        scale_and_blank(source.ravel(), factor, fills[0], fills[-1], target.ravel())
     return out if is_uniform else np.multiply(out, gain, out=out)
 
 

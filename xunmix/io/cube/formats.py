@@ -6,7 +6,7 @@ from pathlib import Path
 import xarray as xr
 
 from xunmix.errors import UnmixError
-from xunmix.io.cube import arrays, emit, envi, geotiff, hdf5, neon, netcdf, prisma
+from xunmix.io.cube import arrays, emit, envi, geotiff, hdf5, neon, netcdf, prisma, tanager
 from xunmix.io.cube.request import Request, reading
 from xunmix.io.cube.standard import standard_cube
 
@@ -20,6 +20,7 @@ _READER_FOR_SUFFIX = {
 _HDF5_PRODUCTS = (
     (neon.is_neon, neon.read_neon),
     (prisma.is_prisma, prisma.read_prisma),
+    (tanager.is_tanager, tanager.read_tanager),
     (emit.is_emit_mask, emit.refuse_mask),
 )
 
@@ -37,8 +38,8 @@ def open_cube(
     ----------
     path : str or path
         An ENVI image or its header; a GeoTIFF; a netCDF or HDF5 file, such as the products of
-        EMIT, AVIRIS, PACE, NEON and PRISMA; a zarr store, which may be a URL; or a ``.mat``,
-        ``.npy`` or ``.npz`` file. Nothing is ever unpickled.
+        EMIT, AVIRIS, PACE, NEON, PRISMA and Tanager; a zarr store, which may be a URL; or a
+        ``.mat``, ``.npy`` or ``.npz`` file. Nothing is ever unpickled.
     variable : str, optional
         The array to read from a file that has several, as ``"name"`` or ``"group/name"``.
     band : str or int, optional
@@ -86,7 +87,7 @@ def _read(request: Request) -> xr.DataArray:
         return readers[0](request) if readers else netcdf.read_netcdf4(request)
     if envi.find_header(path) is not None:
         return envi.read_envi(request)
-    if magic.startswith(b"CDF"):
+    if magic.startswith(b"CDF") or path.suffix.lower() == ".nc":
         return netcdf.read_netcdf3(request)
     raise UnmixError(
         f"{path} is not GeoTIFF, netCDF, HDF5, zarr, .mat, .npy or .npz, and has no ENVI header "

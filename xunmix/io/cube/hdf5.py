@@ -1,9 +1,11 @@
 """Arrays in HDF5 files, for the products that are not netCDF."""
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from xunmix.errors import require
 from xunmix.io.cube.blocks import Window
@@ -20,6 +22,14 @@ def read_window(path: Path, name: str, window: Window) -> np.ndarray:
     """Part of one array. The file is opened anew, so that any process can do it."""
     with open_file(path) as file:
         return file[name][window]
+
+
+def geolocation(swath: Any) -> dict[Hashable, xr.Variable]:
+    """The latitude and longitude of each pixel of an HDF-EOS5 swath."""
+    return {
+        name.lower(): xr.Variable(("y", "x"), swath[f"Geolocation Fields/{name}"][()])
+        for name in ("Latitude", "Longitude")
+    }
 
 
 def as_text(stored: Any) -> str:

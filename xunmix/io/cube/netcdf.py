@@ -20,6 +20,7 @@ from xunmix.labelled.values import declared_nodata
 
 _LAZY: dict[str, Any] = {"cache": False, "decode_times": False, "decode_timedelta": False}
 _ZARR_MARKS = ("zarr.json", ".zgroup")
+_UNNAMED = "__xarray_dataarray_variable__"
 _PLACE_NAMES = ("lat", "lon", "latitude", "longitude")
 # PACE gives the columns of its geolocation a dimension of their own.
 _SAME_DIMENSION = {"pixel_control_points": "pixels_per_line"}
@@ -140,7 +141,8 @@ def _as_cube(cube: xr.DataArray, band: str | int | None, stamp: tuple, kind: str
         for name, c in labels.variables.items()
     }
     coords["band"] = _marked_as_band(coords.get("band"), values.sizes["band"])
-    return xr.DataArray(values, coords, name=cube.name, attrs=cube.attrs | {"format": kind})
+    name = None if cube.name == _UNNAMED else cube.name
+    return xr.DataArray(values, coords, name=name, attrs=cube.attrs | {"format": kind})
 
 
 def _marked_as_band(own: xr.Variable | None, size: int) -> xr.Variable:

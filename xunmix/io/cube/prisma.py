@@ -38,7 +38,8 @@ def read_prisma(request: Request) -> xr.DataArray:
         read = partial(_read_window, request.path, cubes, bands, _decoding(file, bands))
         sizes: dict[Hashable, int] = {"y": rows, "band": bands.size, "x": columns}
         values = lazy_values(read, sizes, file_stamp(request.path), file[cubes[0]].chunks)
-        coords = _grid(file, rows, columns) if level == "L2D" else _swath(file[_SWATHS[level]])
+        swath = file[_SWATHS[level]]
+        coords = _grid(file, rows, columns) if level == "L2D" else hdf5.geolocation(swath)
     coords["wavelength"] = xr.Variable("band", centres[bands], {"units": "nm"})
     coords["fwhm"] = xr.Variable("band", widths[bands], {"units": "nm"})
     name = "radiance" if level == "L2B" else "reflectance"
@@ -77,10 +78,3 @@ def _grid(file: Any, rows: int, columns: int) -> dict[Hashable, xr.Variable]:
     width, height = round((east - west) / (columns - 1), 2), round((south - north) / (rows - 1), 2)
     transform = Affine(width, 0, west - width / 2, 0, height, north - height / 2)
     return grid_coords(transform, int(hdf5.as_number(file.attrs["Epsg_Code"])), (rows, columns))
-
-
-def _swath(swath: Any) -> dict[Hashable, xr.Variable]:
-    return {
-        name.lower(): xr.Variable(("y", "x"), swath[f"Geolocation Fields/{name}"][()])
-        for name in ("Latitude", "Longitude")
-    }
