@@ -164,6 +164,7 @@ def test_options_settle_what_a_file_leaves_open(read):
     with pytest.raises(UnmixError, match=r"Line 3, column 2: '1\.234'.*decimal="):
         read(thousands)
     assert read(thousands, decimal=",").values.tolist() == [[950, 1234]]
+    assert read("101.5,7\n102.5,3\n103.5,4", units="cm-1")["wavenumber"][0] == 101.5
     square = "400,410,420\n500,1,2\n600,4,3"
     with pytest.raises(UnmixError, match="spectra_in="):
         read(square)

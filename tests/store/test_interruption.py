@@ -105,7 +105,7 @@ def test_a_full_disk_spares_the_old_result(tmp_path):
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
     try:
         with pytest.raises(StorageError, match="free space"):
-            large.unmix.to_zarr(path, overwrite=True)
+            large.unmix.to_zarr(path, overwrite=True, progress=False)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert_same(open_result(path), tiled_result())

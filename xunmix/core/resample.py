@@ -1,9 +1,9 @@
 """Spectra on other bands: Gaussian responses over straight lines between the samples."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import sparse
-from scipy.special import ndtr
 
 _FWHM_PER_SD = 2.0 * np.sqrt(2.0 * np.log(2.0))
 _SAME_BAND = 0.02  # of a step: wavelengths that were rounded in a text file still coincide
@@ -174,8 +174,11 @@ def _average(
     return (sums / np.where(seen >= _LEAST_RESPONSE, seen, np.nan)).T
 
 
-def _responses(source: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> sparse.csr_array:
-    """The (M, N) weights that integrate each Gaussian over the lines between samples."""
+def _responses(source: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> Any:
+    """The sparse (M, N) weights that integrate each Gaussian over the lines between samples."""
+    from scipy import sparse
+    from scipy.special import ndtr
+
     first = np.maximum(np.searchsorted(source, centres - 5 * spread) - 1, 0)
     last = np.minimum(np.searchsorted(source, centres + 5 * spread), source.size - 1)
     band = np.repeat(np.arange(centres.size), last - first)

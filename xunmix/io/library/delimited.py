@@ -126,7 +126,7 @@ def _require_no_band(grid: Grid, column: int, among_bands: bool) -> None:
 
 def _is_garbled(wavelength: str) -> bool:
     is_error = is_missing(wavelength) or wavelength.casefold().startswith(("#", "inf"))
-    return is_error or bool(re.search(r"\d[.,]?\d", wavelength))
+    return is_error or bool(re.search(r"\d\W?\d", wavelength))
 
 
 def _in_columns(grid: Grid) -> Table:

@@ -74,9 +74,9 @@ def _assumed_mark(cells: Sequence[str], place: Callable[[int], str]) -> str:
 
 
 def _parse(cell: str, mark: str) -> float:
-    if mark == "." and "_" not in cell:
+    if "_" not in cell and (mark == "." or "." not in cell):
         try:
-            return float(cell)
+            return float(cell.replace(mark, "."))
         except ValueError:
             pass
     if is_missing(cell):

@@ -17,6 +17,7 @@ from xunmix.io.library.combine import combine, on_wavelengths
 from xunmix.io.library.delimited import Orientation, read_delimited
 from xunmix.io.library.missing import Missing, mask_missing
 from xunmix.io.library.table import Table, to_library
+from xunmix.labelled.bands import unit_of
 
 File = str | os.PathLike[str]
 
@@ -32,6 +33,7 @@ def open_library(
     missing: Missing = "auto",
     spectra_in: Orientation | None = None,
     decimal: str | None = None,
+    units: str | None = None,
     encoding: str = "utf-8",
 ) -> xr.DataArray:
     """Read a spectral library.
@@ -50,6 +52,8 @@ def open_library(
         Which way a table runs, where its headings do not tell.
     decimal : {".", ","}, optional
         The decimal mark, where the numbers do not tell.
+    units : {"nm", "um", "cm-1"}, optional
+        The unit of the bands, where a file states none or a wrong one.
     encoding
         The encoding of text files.
 
@@ -60,19 +64,23 @@ def open_library(
         ``wavelength`` is in nm. Each class column is a coordinate along ``endmember``, named in
         lower case, and the coarsest is also called ``class``.
     """
-    _check_options(missing, spectra_in, decimal)
+    _check_options(missing, spectra_in, decimal, units)
     grid = None if wavelengths is None else _as_grid(wavelengths)
     libraries = []
     for file in _files(path):
         try:
-            library = _finish(_read(file, spectra_in, decimal, encoding), file, missing)
+            table = _read(file, spectra_in, decimal, encoding)
+            table.unit = unit_of(units) or table.unit
+            library = _finish(table, file, missing)
             libraries.append(library if grid is None else on_wavelengths(library, grid))
         except (UnmixError, OSError) as error:
             raise UnmixError(f"Cannot read the library {file}. {error}") from error
     return combine(libraries)
 
 
-def _check_options(missing: object, spectra_in: object, decimal: object) -> None:
+def _check_options(missing: object, spectra_in: object, decimal: object, units: object) -> None:
+    if units is not None and unit_of(units) is None:
+        raise UnmixError(f"units must be 'nm', 'um' or 'cm-1', not {units!r}.")
     if not isinstance(missing, Real) and missing not in ("auto", None):
         raise UnmixError(f"missing must be a number, 'auto' or None, not {missing!r}.")
     if spectra_in not in ("rows", "columns", None):
