@@ -62,7 +62,7 @@ class Decoding:
 def _suits_compiled_loop(stored: np.ndarray) -> bool:
     is_plain = stored.flags.aligned and stored.dtype != np.float16 and stored.itemsize <= 8
     is_large = stored.size >= COMPILE_FROM_SIZE and stored.ndim > 1
-    return is_plain and is_large and stored[0].flags.c_contiguous
+    return is_plain and is_large and stored.strides[0] > 0 and stored[0].flags.c_contiguous
 
 
 def _decode_compiled(stored: np.ndarray, gain: np.ndarray, fills: list) -> np.ndarray:
@@ -70,10 +70,11 @@ def _decode_compiled(stored: np.ndarray, gain: np.ndarray, fills: list) -> np.nd
 
     out, is_uniform = np.empty(stored.shape, np.float32), np.ptp(gain) == 0
     factor: Any = gain.flat[0] if is_uniform else np.float32(1)
-    # The rows of a band-sequential file lie in one run for each band.
-    runs = [(stored, out)] if stored.flags.c_contiguous else zip(stored, out, strict=True)
-    for source, target in runs:
-        scale_and_blank(source.ravel(), factor, fills[0], fills[-1], target.ravel())
+    # A block of a band-sequential file is one run for each band, with other rows between them.
+    stride = stored.strides[0] // stored.itemsize
+    span = (len(stored) - 1) * stride + stored[0].size
+    flat = np.lib.stride_tricks.as_strided(stored, (span,), (stored.itemsize,), writeable=False)
+    scale_and_blank(flat, stride, factor, (fills[0], fills[-1]), out.reshape(len(out), -1))
     return out if is_uniform else np.multiply(out, gain, out=out)
 
 
