@@ -1,0 +1,1 @@
+"""One Markov chain for both models. Plain Gibbs is a subset of its moves."""
