@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import chdtrc, ndtri, stdtrit
 
+from xunmix.core.fit_check import FitCheck, verdicts
 from xunmix.core.gaussian import LeastSquares
 from xunmix.core.jit import Array, kernel
 from xunmix.core.marginals import summarise
@@ -50,6 +51,7 @@ class PointMaps:
     """The best abundances under the constraint, with the residual."""
 
     strip_pixels = 8192
+    check: FitCheck | None = None
 
     def __init__(self, model: PixelModel, used: Array, nodata: tuple[float, ...]) -> None:
         self.model, endmembers = model, model.endmembers
@@ -100,17 +102,23 @@ class PosteriorMaps(PointMaps):
     """Each pixel's posterior mean, spread and interval. A second strip gives each value's noise."""
 
     def __init__(
-        self, model: PixelModel, used: Array, nodata: tuple[float, ...], level: float
+        self,
+        model: PixelModel,
+        used: Array,
+        nodata: tuple[float, ...],
+        level: float,
+        check: FitCheck | None = None,
     ) -> None:
         super().__init__(model, used, nodata)
         k, size = model.whitened.shape
-        self.level = level
+        self.level, self.check = level, check
         self.strip_pixels = max(_COVARIANCE_BYTES // (8 * k * k), 256)
         self.to_free = self._from_scores(*self.squares.estimator)
         self.to_whitened = self._from_scores(np.eye(size), np.zeros(size))
         self.doubt = None if model.draws is None else self._endmember_doubt(model.draws)
         names = ["abundances_sd", "abundances_lower", "abundances_upper"]
         self.layers |= dict.fromkeys([*names, "presence"], k)
+        self.layers |= {} if check is None else check.layers
 
     def _endmember_doubt(self, draws: Array) -> Array:
         """The covariance that uncertain endmembers add, as a linear function of a_i a_j, i <= j."""
@@ -149,30 +157,63 @@ class PosteriorMaps(PointMaps):
         misfit = np.einsum("nd,nd->n", residual, residual)
         return shrunk[np.count_nonzero(amounts, axis=1)] / (freedom + misfit)
 
-    def _weighted_gaussians(self, strip: Array, noise: Array, left: Array) -> tuple[Array, ...]:
-        """As ``gaussians``, for noise that is known value by value. Marks pixels that lack it."""
-        used, endmembers = self.projector.used, self.model.endmembers
-        k, anchor = len(endmembers), self.squares.anchor
+    def _weighted_values(self, strip: Array, noise: Array, left: Array) -> tuple[Array, Array]:
+        """Values and their inverse variances over the used bands; zeros where there are none."""
+        used = self.projector.used
         sd = noise.reshape(len(left), -1)[:, used].astype(float)
         known = (sd > 0) & ~np.isnan(left)[:, None]
         weights = np.ascontiguousarray(np.where(known, sd, np.inf) ** -2.0)
-        values = np.where(known, strip.reshape(len(left), -1)[:, used], 0) * weights
-        left[known.sum(axis=1) < min(k, used.sum())] = np.nan
+        return np.where(known, strip.reshape(len(left), -1)[:, used], 0), weights
+
+    def _weighted_gaussians(self, values: Array, weights: Array, left: Array) -> tuple[Array, ...]:
+        """As ``gaussians``, for noise that is known value by value. Marks pixels that lack it."""
+        endmembers = self.model.endmembers
+        k, anchor = len(endmembers), self.squares.anchor
+        left[np.count_nonzero(weights, axis=1) < min(endmembers.shape)] = np.nan
         products = (endmembers[:, None] * endmembers).reshape(k * k, -1).T.copy()
         grams = affine(weights, products, np.full(k * k, anchor)).reshape(-1, k, k)
         grams[np.isnan(left)] = np.eye(k)
         grams += 1e-13 * np.einsum("nkk->n", grams)[:, None, None] * np.eye(k)
         covs = np.linalg.inv(grams)
-        pulls = affine(np.ascontiguousarray(values), endmembers.T.copy(), np.full(k, anchor))
+        pulls = affine(
+            np.ascontiguousarray(values * weights), endmembers.T.copy(), np.full(k, anchor)
+        )
         return np.einsum("nij,nj->ni", covs, pulls), covs, np.ones(len(left))
+
+    def _weighted_pvalue(self, values: Array, weights: Array, mean: Array, cov: Array) -> Array:
+        """Under such noise the best mix leaves a chi-squared."""
+        constraint, endmembers = self.model.constraint, self.model.endmembers
+        amounts = mean if constraint == "none" else solve_nonnegative(mean, cov)
+        residual = values - affine(amounts, endmembers, np.zeros(endmembers.shape[1]))
+        fitted = np.count_nonzero(amounts, axis=1) - (constraint == "full")
+        freedom = np.count_nonzero(weights, axis=1) - fitted
+        misfit = np.einsum("nm,nm,nm->n", residual, residual, weights)
+        return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), misfit), 1.0)
+
+    def given_sum(self, gaussians: tuple[Array, ...]) -> tuple[Array, Array]:
+        """Each pixel's mean and covariance once the prior on the sum has acted."""
+        means, covs, precision = gaussians
+        anchor, spread = self.squares.anchor, self.model.prior.spread
+        return condition_on_sum(means, covs, precision, anchor, spread)[:2]
 
     def __call__(self, strip: Array, *others: Array) -> Array:
         scores, left = self.project(strip)
-        gaussians = (
-            self._weighted_gaussians(strip, others[0], left) if others else self.gaussians(scores)
-        )
+        if others:
+            weighted = self._weighted_values(strip, others[0], left)
+            mean, cov = self.given_sum(self._weighted_gaussians(*weighted, left))
+        else:
+            mean, cov = self.given_sum(self.gaussians(scores))
+        if self.check is None:
+            return self.summary(mean, cov, scores, left)
+        if others:
+            checked = verdicts(self._weighted_pvalue(*weighted, mean, cov), np.isnan(left))
+        else:
+            checked = self.check(strip, np.isnan(left))
+        return np.concatenate([self.summary(mean, cov, scores, left), checked])
+
+    def summary(self, mean: Array, cov: Array, scores: Array, left: Array) -> Array:
+        """All layers but the check's, from Gaussians that it overwrites."""
         prior, constraint = self.model.prior, self.model.constraint
-        mean, cov, _ = condition_on_sum(*gaussians, self.squares.anchor, prior.spread)
         if constraint == "none":
             sd = np.sqrt(np.einsum("nkk->kn", cov))
             reach = ndtri(0.5 + self.level / 2) * sd

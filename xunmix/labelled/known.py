@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from xunmix.core.fit_check import FALSE_ALARM_RATE, Reference
 from xunmix.core.jit import Array
 from xunmix.core.known import dependent_spectra, learn_around
 from xunmix.core.learned import Learned
@@ -23,7 +24,9 @@ from xunmix.labelled.learned import (
     restore,
     spectral_variables,
 )
+from xunmix.labelled.reference import stored_reference
 from xunmix.labelled.source import Sample, Source
+from xunmix.labelled.spatial import check_spatial, has_images
 
 MOST_KNOWN = 64
 _NOISE_PIXELS = 4096
@@ -71,6 +74,7 @@ def meet_cube(source: Source, aligned: Aligned, scale: float | None, seed: int |
 def abundances(source: Source, spectra: Any, request: Request) -> xr.Dataset:
     checks.interval_level(request.interval)
     checks.whole_number("seed", request.seed, 0)
+    request = replace(request, spatial=_strength(request.spatial, spectra, source))
     if is_fit(spectra) and request.constraint is None and request.noise is None:
         return _apply_result(source, spectra, request)
     constraint = checks.one_of("constraint", request.constraint or "full", CONSTRAINTS)
@@ -91,8 +95,26 @@ def abundances(source: Source, spectra: Any, request: Request) -> xr.Dataset:
         learned = Learned.plain(known.spectra, constraint, 1.0)
         values = {"endmembers": learned.endmembers, "pixel_sample": pixel_sample(learned, pixels)}
     interval = request.interval if uncertain else None
-    values |= maps_of(source, learned, used, interval, noise.by_value, learned.prior.absence.any())
+    values |= maps_of(
+        source,
+        learned,
+        used,
+        interval,
+        noise.by_value,
+        learned.prior.absence.any(),
+        request.spatial or 0,
+        pixels=pixels[known.sample.n_rare :],
+        reference=None if noise.by_band is None else Reference.of_noise(used.sum()),
+    )
     return _result(source, known, values, {"constraint": constraint}, interval)
+
+
+def _strength(spatial: object, spectra: Any, source: Source) -> float | str:
+    """As asked, or else as an earlier result had it, if these pixels have neighbours."""
+    if spatial is None:
+        inherits = isinstance(spectra, xr.Dataset) and has_images(source)
+        spatial = float(spectra.get("spatial_strength", 0)) if inherits else 0
+    return check_spatial(spatial, source)
 
 
 def _apply_result(source: Source, result: xr.Dataset, request: Request) -> xr.Dataset:
@@ -109,7 +131,11 @@ def _apply_result(source: Source, result: xr.Dataset, request: Request) -> xr.Da
     uncertain = "abundances_sd" in result if request.uncertainty is None else request.uncertainty
     interval = request.interval if uncertain else None
     values = learned_variables(learned, known.sample.values)
-    values |= maps_of(source, learned, known.sample.used, interval, None, "presence" in result)
+    used, spatial = known.sample.used, request.spatial or 0
+    reference = stored_reference(result, spectral, used, known.factor)
+    values |= maps_of(
+        source, learned, used, interval, None, "presence" in result, spatial, reference=reference
+    )
     if uncertain and learned.draws is not None:
         values["endmembers_draws"] = learned.draws.astype(np.float32)
     if "correlated_pixels" in result:
@@ -123,7 +149,9 @@ def _result(
 ) -> xr.Dataset:
     attrs = {"method": "abundances", **attrs, "scale": float(known.factor)}
     attrs |= {"input_fingerprint": known.sample.fingerprint}
-    attrs |= {} if interval is None else {"interval": interval}
+    attrs |= (
+        {} if interval is None else {"interval": interval, "false_alarm_rate": FALSE_ALARM_RATE}
+    )
     return assemble(
         source,
         known.sample.used,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xunmix.core.fit_check import FitCheck, Misfits, Reference
 from xunmix.core.jit import Array
 from xunmix.core.learned import Learned
 from xunmix.core.maps import PointMaps, PosteriorMaps
@@ -15,7 +16,9 @@ from xunmix.errors import UnmixError
 from xunmix.labelled import schema
 from xunmix.labelled.align import on_bands
 from xunmix.labelled.assemble import make_maps
+from xunmix.labelled.reference import reference_variables, scene_reference
 from xunmix.labelled.source import Source
+from xunmix.labelled.spatial import check_spatial, spatial_maps
 from xunmix.tiles.apply import Pixels
 
 _SHOWN_PIXELS = 2000
@@ -55,14 +58,34 @@ def maps_of(
     noise: Pixels | None = None,
     with_presence: bool = True,
     spatial: float | str = 0,
+    *,
+    pixels: Array | None = None,
+    reference: Reference | None = None,
 ) -> dict[str, Any]:
-    """Point maps, or posterior maps if an ``interval`` level is given."""
-    model = learned.pixel_model()
+    """Point maps, or posterior maps with a check of fit if an ``interval`` level is given.
+
+    The check takes its ``reference`` as given, or learns it from ``pixels``, a uniform sample over
+    the used bands. With neither, it scans the cube for one.
+    """
+    spatial, model = check_spatial(spatial, source), learned.pixel_model()
+    if spatial and noise is not None:
+        raise UnmixError(
+            "The spatial prior takes one noise for each band, not one for each value. Pass "
+            "the noise's median over the pixels, or spatial=0."
+        )
+    values: dict[str, Any] = {}
     if interval is None:
-        return make_maps(source, PointMaps(model, used, source.nodata))
-    kernel = PosteriorMaps(model, used, source.nodata, interval)
-    maps = make_maps(source, kernel, *([] if noise is None else [noise]))
-    return {name: each for name, each in maps.items() if with_presence or name != "presence"}
+        kernel = PointMaps(model, used, source.nodata)
+    else:
+        reference = reference or scene_reference(source, learned, used, pixels)
+        misfits = Misfits(learned.endmembers, learned.noise_sd, learned.constraint, reference, used)
+        kernel = PosteriorMaps(model, used, source.nodata, interval, FitCheck(misfits, reference))
+        values = reference_variables(reference)
+    if spatial:
+        values |= spatial_maps(source, kernel, learned.noise_sd, spatial)
+    else:
+        values |= make_maps(source, kernel, *([] if noise is None else [noise]))
+    return {name: each for name, each in values.items() if with_presence or name != "presence"}
 
 
 def is_fit(spectra: object) -> bool:
@@ -80,7 +103,7 @@ def spectral_variables(result: xr.Dataset, source: Source) -> dict[str, Array]:
     band = schema.band_dim(result)
     if "draw" in result.dims:
         result = result.isel(draw=slice(None, None, -(-result.sizes["draw"] // _APPLIED_DRAWS)))
-    names = ("endmembers", "noise_sd", "noise_patterns", "endmembers_draws")
+    names = ("endmembers", "noise_sd", "noise_patterns", "fit_patterns", "endmembers_draws")
     ordered = ("chain", "draw", "endmember", ..., band)
     arrays = {n: result[n].transpose(*ordered, missing_dims="ignore") for n in names if n in result}
     return {name: _resampled(array, band, source) for name, array in arrays.items()}

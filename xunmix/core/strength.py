@@ -1,0 +1,114 @@
+"""What a few windows of a scene say about its spatial prior: the noise, and the best strength."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import orth
+
+from xunmix.core.field import smooth
+from xunmix.core.jit import Array
+from xunmix.core.noise import QUIETEST, rms
+from xunmix.core.spatial import Axes, as_planes, as_rows
+
+FEWEST_PAIRS = 16
+_MOST_PAIRS = 2048
+_WILD = 4.0  # times the median energy of a difference
+_RUNGS = range(-2, 6)  # strengths tried: these powers of two, over the largest noise
+_NUDGE = 0.3  # of the noise's standard deviation
+_EVIDENCE = 2.0  # standard errors by which a strength must beat none
+
+
+class Windows(NamedTuple):
+    """Windows stacked into one (y, x) image, with a row of holes below each."""
+
+    values: Array  # (y, x, band)
+    scores: Array
+    left: Array
+
+    @classmethod
+    def of(cls, windows: list[Array], axes: Axes) -> "Windows":
+        values = np.concatenate([np.concatenate([each, each[:1]]) for each in windows])
+        scores, left = axes.maps.project(values)
+        left.reshape(len(windows), -1, values.shape[1])[:, -1] = np.nan
+        return cls(values, scores, left)
+
+    def pairs(self) -> Array:
+        """Flat positions (2, pair) of valid pixels that share a side."""
+        place = np.arange(len(self.left)).reshape(self.values.shape[:2])
+        sides = (place[:-1], place[1:]), (place[:, :-1], place[:, 1:])
+        pairs = np.concatenate([np.reshape(each, (2, -1)) for each in sides], axis=1)
+        return pairs[:, ~np.isnan(self.left[pairs]).any(axis=0)]
+
+
+def band_noise(windows: Windows, axes: Axes, guess: Array) -> Array | None:
+    """Each band's noise that neighbours do not share: from their differences that no mix explains.
+
+    ``guess`` weights the bands. None if the endmembers leave no residual.
+    """
+    model, pairs = axes.maps.model, windows.pairs()
+    spectra = model.endmembers / guess
+    if model.constraint == "full" and len(spectra) >= len(guess):
+        spectra = spectra - spectra[0]
+    span = orth(spectra.T)
+    if span.shape[1] == len(guess):
+        return None
+    places = np.unravel_index(
+        pairs[:, :: -(-pairs.shape[1] // _MOST_PAIRS)], windows.values.shape[:2]
+    )
+    here, there = windows.values[places][..., axes.maps.projector.used] / guess
+    squares = np.square(here - there - (here - there) @ span @ span.T)
+    energy = squares.sum(axis=1)
+    variance = squares[energy <= _WILD * np.median(energy)].mean(axis=0) / 2
+    return guess * np.sqrt(variance / np.maximum(1 - np.square(span).sum(axis=1), 1e-3))
+
+
+def axis_noise(windows: Windows, axes: Axes, band_sd: Array) -> Array:
+    amounts = axes.maps.solve(windows.scores[~np.isnan(windows.left)]).sum(axis=0)
+    typical = amounts / (amounts.sum() or 1.0)
+    return axes.noise(np.maximum(band_sd, QUIETEST * rms(axes.maps.model.endmembers)), typical)
+
+
+def best_strength(windows: Windows, axes: Axes, noise: Array) -> float:
+    """The strength of least squared error in the abundances, or 0 if none clearly helps."""
+    risk = _Risk(windows, axes, noise)
+    base = risk(0.0)
+    best, best_gain = 0.0, 0.0
+    for rung in _RUNGS:
+        strength = 2.0 ** (rung - round(math.log2(noise.max()) / 2))
+        gains = base - risk(strength)
+        if gains.mean() < best_gain and best:
+            break
+        if gains.mean() > _EVIDENCE * gains.std() / math.sqrt(len(gains)):
+            best, best_gain = strength, gains.mean()
+    return best
+
+
+class _Risk:
+    """Stein's unbiased estimate of each pixel's squared error, less a constant.
+
+    It is |estimate - observation|^2 plus twice their covariance, which is measured by nudging the
+    observations at random (Ramani, Blu and Unser, 2008).
+    """
+
+    def __init__(self, windows: Windows, axes: Axes, noise: Array) -> None:
+        observed = axes.observe(windows.scores)
+        self.axes, self.noise = axes, noise
+        self.values, self.weight = as_planes(observed, windows.left, windows.values.shape[:2])
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], self.values.shape)
+        self.probe = (
+            signs * np.sqrt(noise[:, None, None]) / observed.brightness.reshape(self.weight.shape)
+        )
+
+    def __call__(self, strength: float) -> Array:
+        estimate = self._estimate(self.values, strength)
+        nudged = self._estimate(self.values + _NUDGE * self.probe, strength)
+        following = as_rows(self.probe) * (nudged - estimate) / _NUDGE
+        each = (np.square(estimate - as_rows(self.values)) + 2 * following).sum(axis=1)
+        return (each * self.weight.ravel())[self.weight.ravel() > 0]
+
+    def _estimate(self, values: Array, strength: float) -> Array:
+        field = (values, np.ones_like(values))
+        if strength:
+            field = smooth(values, self.weight, self.noise, strength)
+        return self.axes.constrained(*map(as_rows, field)) @ self.axes.directions

@@ -1,0 +1,92 @@
+"""One map over the images of a stack of layers, in tiles that see a halo of their neighbours."""
+
+from functools import partial
+from itertools import pairwise, product
+from typing import Any, Protocol
+
+import dask
+import dask.array as da
+import numpy as np
+
+from xunmix.core.jit import Array, compilation_notice
+from xunmix.tiles.apply import Pixels, run_each, thread_count
+
+_PIECE = 160  # pixels a side: larger pieces fall out of the cache, and smaller ones are mostly halo
+_SHORTEST_TILE, _LONGEST_TILE = 128, 1024
+
+
+class ImageKernel(Protocol):
+    """Gives its layers within a box of a (layer, y, x) image, and looks ``halo`` pixels beyond."""
+
+    @property
+    def halo(self) -> int: ...
+
+    @property
+    def layers(self) -> dict[str, int | None]: ...
+
+    def __call__(self, image: Array, box: tuple[slice, slice]) -> Array: ...
+
+
+def map_images(kernel: ImageKernel, stack: Pixels) -> Pixels:
+    """The kernel's output for a (layer, ..., y, x) stack: lazy, in like chunks, if the stack is."""
+    if not isinstance(stack, da.Array):
+        return _apply(kernel, stack, [(0, length) for length in stack.shape[-2:]], thread_count())
+    sizes = [_tile_sizes(each, kernel.halo) for each in stack.chunks[-2:]]
+    tiles = stack.rechunk((*stack.chunks[:-2], *sizes), method="tasks")
+    depth = {axis: kernel.halo * (tiles.numblocks[axis] > 1) for axis in range(stack.ndim)[-2:]}
+    maps = da.map_blocks(
+        partial(_apply_to_tile, kernel),
+        da.overlap.overlap(tiles, depth, "none"),
+        chunks=((_layer_count(kernel),), *tiles.chunks[1:]),
+        meta=np.empty((0,) * stack.ndim, np.float32),
+        name=f"spatial-{dask.base.tokenize(kernel, stack)}",
+    )
+    return maps.rechunk((-1, *stack.chunks[1:]), method="tasks")
+
+
+def _tile_sizes(chunks: tuple[int, ...], halo: int) -> tuple[int, ...]:
+    """Whole numbers of the chunks where that is possible, and never less than a halo."""
+    length, usual = sum(chunks), max(chunks)
+    size = usual * -(-_SHORTEST_TILE // usual)
+    size = -(-size // -(-size // _LONGEST_TILE))
+    cuts = [0, *range(size, length - halo, size), length]
+    return tuple(stop - start for start, stop in pairwise(cuts))
+
+
+def _apply_to_tile(kernel: ImageKernel, block: Array, block_info: Any = None) -> Array:
+    places, shape = block_info[None]["chunk-location"], block_info[None]["chunk-shape"]
+    starts = [kernel.halo * (place > 0) for place in places[-2:]]
+    return _apply(kernel, block, [(at, at + n) for at, n in zip(starts, shape[-2:], strict=True)])
+
+
+def _apply(
+    kernel: ImageKernel, block: Array, spans: list[tuple[int, int]], threads: int = 1
+) -> Array:
+    """The output for these rows and columns of each of the block's images."""
+    shape = (*block.shape[1:-2], *(stop - start for start, stop in spans))
+    out = np.empty((_layer_count(kernel), *shape), np.float32)
+
+    def fill(job: tuple) -> None:
+        image, *pieces = job
+        seen, box, place = zip(*pieces, strict=True)
+        out[:, *image, *place] = kernel(block[:, *image, *seen], box)
+
+    rows, columns = (_pieces(*span, kernel.halo) for span in spans)
+    with compilation_notice():
+        run_each(fill, product(np.ndindex(shape[:-2]), rows, columns), threads)
+    return out
+
+
+def _pieces(start: int, stop: int, halo: int) -> list[tuple[slice, slice, slice]]:
+    """For each piece: what it sees of the block, its own part of that, and its place in the output."""
+    cuts = np.linspace(start, stop, -(-(stop - start) // _PIECE) + 1).round().astype(int)
+    pieces = []
+    for low, high in pairwise(cuts):
+        first = max(low - halo, 0)
+        own, place = slice(low - first, high - first), slice(low - start, high - start)
+        pieces.append((slice(first, high + halo), own, place))
+    return pieces
+
+
+def _layer_count(kernel: ImageKernel) -> int:
+    return sum(rows or 1 for rows in kernel.layers.values())
