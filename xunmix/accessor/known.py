@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 
 from xunmix.accessor.base import Methods
-from xunmix.labelled import known
+from xunmix.labelled import known, library
 from xunmix.labelled.source import Source
 
 
@@ -14,6 +14,8 @@ class KnownMethods(Methods):
         self,
         endmembers: Any,
         *,
+        by: str | None = None,
+        sparse: bool | None = None,
         constraint: str | None = None,
         spatial: float | str | None = None,
         uncertainty: bool | None = None,
@@ -30,6 +32,13 @@ class KnownMethods(Methods):
         endmembers : DataArray, array or Dataset
             ``(endmember, band)`` spectra, which are aligned with the cube by wavelength, or by
             position where either has none. Or a result of ``nmf`` or ``sample``.
+        by : str, optional
+            The library's column of classes, such as "class", in any letter case. Gives one
+            fraction for each class, by default with a free brightness and with intervals that
+            include the choice of spectrum.
+        sparse : bool, optional
+            Prune the library to the spectra that this scene holds, and give each pixel a few of
+            them. By default only for more spectra than bands, or than 64.
         constraint : {"full", "scaled", "nonnegative", "none"}, optional
             "full" is non-negative with a sum of one, and the default for spectra. "scaled" is the
             same with a free brightness. A result keeps its own model unless this is given.
@@ -38,7 +47,8 @@ class KnownMethods(Methods):
             off, or as an earlier result had it.
         uncertainty : bool, optional
             Give each pixel's posterior mean, standard deviation and interval in place of the best
-            fit. By default only for a result that has them, or if ``noise`` is given.
+            fit. By default only for a result that has them, with ``by``, or if ``noise`` is
+            given. Sparse unmixing has none, and takes ``noise`` only to choose its spectra.
         interval : float
             The probability within an interval.
         noise : float, array or DataArray, optional
@@ -64,4 +74,9 @@ class KnownMethods(Methods):
         (3, 1, 44, 26)
         """
         request = known.Request(constraint, uncertainty, interval, noise, scale, seed, spatial)
-        return known.abundances(Source.of(self._obj, variable), endmembers, request)
+        source = Source.of(self._obj, variable)
+        if by is not None:
+            return library.by_class(source, endmembers, request, by, sparse)
+        if library.is_sparse(source, endmembers, request, sparse):
+            return library.sparse(source, endmembers, request)
+        return known.abundances(source, endmembers, request)

@@ -1,0 +1,1 @@
+"""Unmixing against a library: by class, or with a few of its many spectra."""

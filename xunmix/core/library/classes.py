@@ -1,0 +1,103 @@
+"""Class unmixing: a pixel is a mix of all the library's spectra, which are then summed by class.
+
+Two priors act in proportion to the scene's misfit beyond its noise, so a library that holds the
+scene's own spectra gets plain least squares.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.fft import idct
+
+from xunmix.core import noise
+from xunmix.core.jit import Array
+from xunmix.core.library.few import mix, solve_few
+from xunmix.core.library.problem import Library, as_fractions, energy
+
+_PROBES = 24
+_FEWEST_FOR_NOISE = 32  # bands; with fewer, noise cannot be told from misfit
+# A class of many spectra can imitate the others, so its amounts cost more: this many typical
+# misfits, times the root of its size.
+_SIZE_COST = 0.25
+# Shade darkens freely, but little brightens. Without a ceiling, huge amounts of the darkest spectra
+# patch up the misfit. A brightness one above it costs this many typical misfits.
+_CEILING_COST = 30.0
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A library with its classes. A last, black spectrum of no class may stand for shade."""
+
+    library: Library
+    membership: Array  # (spectrum, class), one or zero
+    probes: Array  # orthonormal rows in which a wrong spectrum shows and little noise does
+    noise_sd: float  # of the weighted bands
+    cost: Array  # of each spectrum's amount, in a pixel of unit energy
+
+    def probe(self, pixels: Array) -> Array:
+        return pixels @ (self.probes * self.library.weight).T
+
+    def solve(self, pulls: Array, probed: Array) -> Array:
+        return solve_few(pulls - energy(probed)[:, None] * self.cost, self.library.gram)
+
+    def amounts(self, pixels: Array) -> Array:
+        return self.solve(self.library.pulls(pixels), self.probe(pixels))
+
+    def fractions(self, amounts: Array) -> tuple[Array, Array]:
+        """Class fractions, and brightness."""
+        return as_fractions(mix(amounts, self.membership))
+
+    def typical_spectra(self, pixels: Array) -> Array:
+        """Each class's spectra, averaged as the pixels use them; evenly where they do not."""
+        shares = self.membership.T * (self.amounts(pixels).mean(axis=0) + 1e-9)
+        return shares @ self.library.spectra / shares.sum(axis=1, keepdims=True)
+
+
+def relative_misfit(probed: Array, amounts: Array, probed_spectra: Array) -> Array:
+    """The log of a residual's length over its pixel's, both on the probes."""
+    share = energy(probed - mix(amounts, probed_spectra)) / np.maximum(energy(probed), 1e-300)
+    return 0.5 * np.log(np.clip(share, noise.QUIETEST**2, 1))
+
+
+def pose_classes(
+    library: Library, labels: Array, pixels: Array, shaded: bool, noise_sd: float | None
+) -> Classes:
+    """Set the problem up for a scene, from a sample of its pixels. ``labels`` count from zero."""
+    membership = np.eye(labels.max() + 1)[labels]
+    probes = _probes(library.whitened)
+    amounts = library.solve(pixels)
+    residuals = library.residuals(pixels, amounts)
+    level = _noise_level(residuals, probes) if noise_sd is None else noise_sd
+    excess = max(float(np.median(energy(residuals @ probes.T))) - len(probes) * level**2, 0.0)
+    relative = excess / (np.median(energy(pixels * library.weight)) or 1.0)
+    cost = _SIZE_COST * relative * np.sqrt(np.bincount(labels))[labels]
+    if not shaded:
+        return Classes(library.summing_to_one(), membership, probes, level, cost)
+    ceiling = max(_usual_brightness(library, amounts), 1.0)
+    spectra, membership = (np.pad(rows, ((0, 1), (0, 0))) for rows in (library.spectra, membership))
+    library = replace(library, spectra=spectra, firmness=_CEILING_COST * excess, total=ceiling)
+    return Classes(library, membership, probes, level, np.pad(cost / ceiling, (0, 1)))
+
+
+def _usual_brightness(library: Library, amounts: Array) -> float:
+    """The median sum of amounts, in which dark spectra count only for the light that they give."""
+    lengths = np.sqrt(energy(library.whitened))
+    return float(np.median(amounts @ np.minimum(lengths / np.median(lengths), 1)))
+
+
+def _probes(spectra: Array) -> Array:
+    """The library's main directions, and the smoothest curves."""
+    n_bands = spectra.shape[1]
+    if n_bands < _FEWEST_FOR_NOISE:
+        return np.eye(n_bands)
+    size = min(_PROBES, n_bands // 2)
+    main = np.linalg.svd(spectra, full_matrices=False)[2][: size * 2 // 3]
+    curves = idct(np.eye(size - len(main), n_bands), norm="ortho")
+    return np.linalg.qr(np.concatenate([main, curves]).T)[0].T
+
+
+def _noise_level(residuals: Array, probes: Array) -> float:
+    spare = residuals.shape[1] - len(probes)
+    if not spare:
+        return 0.0
+    return float(np.sqrt(np.median(energy(residuals - residuals @ probes.T @ probes)) / spare))

@@ -1,0 +1,61 @@
+"""A library as a least-squares problem."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from xunmix.core.jit import Array
+from xunmix.core.library.few import solve_few
+from xunmix.core.noise import relative_band_noise
+
+# Relative to a spectrum's energy. It holds a sum to 1e-6 and leaves ten digits for the rest.
+_FIRM = 1e5
+
+
+@dataclass(frozen=True)
+class Library:
+    """Amounts a minimise ``|weight (x - a @ spectra)|^2 + firmness (sum(a) - total)^2``."""
+
+    spectra: Array
+    weight: Array  # of each band
+    firmness: float = 0.0
+    total: float = 1.0
+
+    @cached_property
+    def whitened(self) -> Array:
+        return self.spectra * self.weight
+
+    @cached_property
+    def gram(self) -> Array:
+        return self.whitened @ self.whitened.T + self.firmness
+
+    def summing_to_one(self) -> "Library":
+        return replace(self, firmness=_FIRM * float(energy(self.whitened).mean()), total=1.0)
+
+    def pulls(self, pixels: Array) -> Array:
+        return pixels @ (self.whitened * self.weight).T + self.firmness * self.total
+
+    def solve(self, pixels: Array) -> Array:
+        return solve_few(self.pulls(pixels), self.gram)
+
+    def residuals(self, pixels: Array, amounts: Array) -> Array:
+        """Weighted, as the misfit counts them."""
+        return (pixels - amounts @ self.spectra) * self.weight
+
+
+def band_weights(pixels: Array) -> Array:
+    """Noisy bands count less. Quiet ones do not count more: there a library's own error rules."""
+    relative = relative_band_noise(pixels)
+    return 1 / np.maximum(relative / np.median(relative), 1)
+
+
+def energy(rows: Array) -> Array:
+    return np.einsum("nd,nd->n", rows, rows)
+
+
+def as_fractions(amounts: Array) -> tuple[Array, Array]:
+    """Fractions and their total. A pixel that no mix approaches is of no material in particular."""
+    total = amounts.sum(axis=1, keepdims=True)
+    even = np.full_like(amounts, 1 / amounts.shape[1])
+    return np.divide(amounts, total, out=even, where=total > 0), total[:, 0]

@@ -1,0 +1,146 @@
+"""The steps of ``abundances`` against a library: by class, or sparse."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xunmix.core.jit import Array, compilation_notice
+from xunmix.core.library.class_errors import learn_errors
+from xunmix.core.library.classes import pose_classes
+from xunmix.core.library.maps import ClassMaps, SparseMaps
+from xunmix.core.library.problem import Library, band_weights
+from xunmix.core.library.pruning import choose_spectra
+from xunmix.core.maps import CONSTRAINTS
+from xunmix.errors import UnmixError
+from xunmix.labelled import checks
+from xunmix.labelled.align import Aligned, align_spectra
+from xunmix.labelled.assemble import assemble, make_maps
+from xunmix.labelled.given_noise import given_noise
+from xunmix.labelled.known import MOST_KNOWN, Known, Request, meet_cube
+from xunmix.labelled.learned import is_fit
+from xunmix.labelled.library_classes import group_spectra
+from xunmix.labelled.source import Source
+
+_CLASS_PIXELS = 1024
+_SECOND_STEP = "pass the result's .endmembers to abundances() with that argument"
+
+
+def is_sparse(source: Source, spectra: Any, request: Request, sparse: object) -> bool:
+    """As asked, or else if the plain solver cannot take so many spectra."""
+    if _flag(sparse) is not None or is_fit(spectra):
+        return bool(sparse)
+    aligned = align_spectra(spectra, source.cube, source.layout.band)
+    n_bands = (aligned.covered & source.good).sum()
+    return len(aligned.names) > min(MOST_KNOWN, n_bands + (request.constraint in (None, "full")))
+
+
+def by_class(
+    source: Source, spectra: Any, request: Request, by: object, sparse: object
+) -> xr.Dataset:
+    if _flag(sparse):
+        raise UnmixError(
+            "by= sums spectra into classes, and sparse=True maps single spectra. Leave one out: "
+            "by= takes a large library as it is."
+        )
+    constraint = _constraint(request, "by=", ("scaled", "full"))
+    if request.spatial not in (None, 0):
+        raise UnmixError(f"by= has no spatial prior. Leave spatial= out, or {_SECOND_STEP}.")
+    aligned = align_spectra(spectra, source.cube, source.layout.band)
+    grouping = group_spectra(aligned, by)
+    known, library, noise_sd = _pose(source, aligned, request, constraint)
+    pixels = known.sample.values[known.sample.n_rare :][:_CLASS_PIXELS]
+    uncertain = request.uncertainty is None or request.uncertainty
+    with compilation_notice():
+        classes = pose_classes(library, grouping.labels, pixels, constraint == "scaled", noise_sd)
+        errors = (
+            learn_errors(classes, pixels, request.interval, request.seed) if uncertain else None
+        )
+    kernel = ClassMaps(classes, errors, constraint, known.sample.used, source.nodata)
+    values = make_maps(source, kernel) | {"endmembers": classes.typical_spectra(pixels)}
+    attrs = {"constraint": constraint, "by": str(grouping.column), "seed": request.seed}
+    attrs |= {"interval": request.interval} if uncertain else {}
+    note = f"{len(aligned.names)} spectra were summed into {len(grouping.names)} classes."
+    return _result(source, known, grouping.names, grouping.coords(aligned), values, attrs, note)
+
+
+def sparse(source: Source, spectra: Any, request: Request) -> xr.Dataset:
+    name = f"Sparse unmixing (sparse=True, and the default past {MOST_KNOWN} spectra or the bands)"
+    constraint = _constraint(request, name, ("full", "scaled", "nonnegative"))
+    if request.uncertainty or request.spatial not in (None, 0):
+        raise UnmixError(
+            f"{name} takes no {'uncertainty' if request.uncertainty else 'spatial'}=. Use by= "
+            f"for classes, or unmix without it and then {_SECOND_STEP}."
+        )
+    aligned = align_spectra(spectra, source.cube, source.layout.band)
+    known, library, noise_sd = _pose(source, aligned, request, constraint)
+    library = library.summing_to_one() if constraint == "full" else library
+    with compilation_notice():
+        kept, price = choose_spectra(library, known.sample.values, noise_sd, MOST_KNOWN)
+    library = replace(library, spectra=library.spectra[kept])
+    kernel = SparseMaps(library, price, constraint, known.sample.used, source.nodata)
+    values = make_maps(source, kernel) | {"endmembers": library.spectra}
+    names = [aligned.names[place] for place in kept]
+    coords = {name: coord[kept] for name, coord in aligned.coords.items()}
+    note = f"Sparse unmixing kept {len(kept)} of {len(aligned.names)} spectra: {'; '.join(names)}."
+    attrs = {"constraint": constraint, "seed": request.seed}
+    return _result(source, known, names, coords, values, attrs, note)
+
+
+def _flag(sparse: object) -> bool | None:
+    if sparse is not None and not isinstance(sparse, bool | np.bool_):
+        raise UnmixError(f"sparse={sparse!r} must be True or False. It has no strength to set.")
+    return None if sparse is None else bool(sparse)
+
+
+def _constraint(request: Request, job: str, allowed: tuple[str, ...]) -> str:
+    """The first that is allowed is the default."""
+    constraint = checks.one_of("constraint", request.constraint or allowed[0], CONSTRAINTS)
+    if constraint not in allowed:
+        raise UnmixError(f"{job} cannot work with constraint={constraint!r}. Use one of {allowed}.")
+    return constraint
+
+
+def _pose(
+    source: Source, aligned: Aligned, request: Request, constraint: str
+) -> tuple[Known, Library, float | None]:
+    """The library in the cube's units, and the noise of its weighted bands if that was given."""
+    checks.interval_level(request.interval)
+    checks.whole_number("seed", request.seed, 0)
+    if np.ndim(request.noise) > 1:
+        raise UnmixError(
+            "Class and sparse unmixing take one noise for each band, not one for each value. "
+            "Pass the noise's median over the pixels."
+        )
+    noise = given_noise(request.noise, source)
+    aligned = replace(aligned, covered=aligned.covered & noise.covered)
+    known = meet_cube(source, aligned, request.scale, request.seed)
+    _require_light(aligned.names, known.spectra, constraint)
+    if noise.by_band is None:
+        return known, Library(known.spectra, band_weights(known.sample.values)), None
+    return known, Library(known.spectra, 1 / noise.by_band[known.sample.used]), 1.0
+
+
+def _require_light(names: list[str], spectra: Array, constraint: str) -> None:
+    black = [name for name, row in zip(names, spectra, strict=True) if not row.any()]
+    if black and (constraint != "full" or len(black) == len(names)):
+        raise UnmixError(
+            f"The spectra {black} are zero, and cannot be told from a free brightness. Leave them "
+            'out with .drop_sel(endmember=[...]), or pass constraint="full" to map them as shade.'
+        )
+
+
+def _result(
+    source: Source,
+    known: Known,
+    names: list[str],
+    coords: dict,
+    values: dict,
+    attrs: dict,
+    note: str,
+) -> xr.Dataset:
+    header = {"method": "abundances", "scale": float(known.factor)}
+    header |= {"input_fingerprint": known.sample.fingerprint, **attrs}
+    used, notes = known.sample.used, [*known.notes, note]
+    return assemble(source, used, names, values, header, notes=notes, endmember_coords=coords)
