@@ -23,7 +23,7 @@ from xunmix.labelled.learned import is_fit
 from xunmix.labelled.library_classes import group_spectra
 from xunmix.labelled.source import Source
 
-_CLASS_PIXELS = 1024
+_CLASS_PIXELS, _SPARSE_PIXELS = 768, 4096
 _SECOND_STEP = "pass the result's .endmembers to abundances() with that argument"
 
 
@@ -49,8 +49,8 @@ def by_class(
         raise UnmixError(f"by= has no spatial prior. Leave spatial= out, or {_SECOND_STEP}.")
     aligned = align_spectra(spectra, source.cube, source.layout.band)
     grouping = group_spectra(aligned, by)
-    known, library, noise_sd = _pose(source, aligned, request, constraint)
-    pixels = known.sample.values[known.sample.n_rare :][:_CLASS_PIXELS]
+    known, library, noise_sd = _pose(source, aligned, request, constraint, _CLASS_PIXELS)
+    pixels = known.sample.values[known.sample.n_rare :]
     uncertain = request.uncertainty is None or request.uncertainty
     with compilation_notice():
         classes = pose_classes(library, grouping.labels, pixels, constraint == "scaled", noise_sd)
@@ -74,7 +74,7 @@ def sparse(source: Source, spectra: Any, request: Request) -> xr.Dataset:
             f"for classes, or unmix without it and then {_SECOND_STEP}."
         )
     aligned = align_spectra(spectra, source.cube, source.layout.band)
-    known, library, noise_sd = _pose(source, aligned, request, constraint)
+    known, library, noise_sd = _pose(source, aligned, request, constraint, _SPARSE_PIXELS)
     library = library.summing_to_one() if constraint == "full" else library
     with compilation_notice():
         kept, price = choose_spectra(library, known.sample.values, noise_sd, MOST_KNOWN)
@@ -103,7 +103,7 @@ def _constraint(request: Request, job: str, allowed: tuple[str, ...]) -> str:
 
 
 def _pose(
-    source: Source, aligned: Aligned, request: Request, constraint: str
+    source: Source, aligned: Aligned, request: Request, constraint: str, n_pixels: int
 ) -> tuple[Known, Library, float | None]:
     """The library in the cube's units, and the noise of its weighted bands if that was given."""
     checks.interval_level(request.interval)
@@ -115,11 +115,17 @@ def _pose(
         )
     noise = given_noise(request.noise, source)
     aligned = replace(aligned, covered=aligned.covered & noise.covered)
-    known = meet_cube(source, aligned, request.scale, request.seed)
+    known = meet_cube(source, aligned, request.scale, None)
+    # A pixel holds few spectra, so constant bands can go however large the library is.
+    sample = source.sample(n_pixels, request.seed, 2, aligned.covered)
+    known = known._replace(
+        sample=sample._replace(values=np.ascontiguousarray(sample.values, float))
+    )
     _require_light(aligned.names, known.spectra, constraint)
+    spectra = np.ascontiguousarray(known.spectra)
     if noise.by_band is None:
-        return known, Library(known.spectra, band_weights(known.sample.values)), None
-    return known, Library(known.spectra, 1 / noise.by_band[known.sample.used]), 1.0
+        return known, Library(spectra, band_weights(known.sample.values)), None
+    return known, Library(spectra, 1 / noise.by_band[known.sample.used]), 1.0
 
 
 def _require_light(names: list[str], spectra: Array, constraint: str) -> None:

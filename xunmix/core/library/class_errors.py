@@ -2,95 +2,122 @@
 
 Trials are mixed from the library on a ladder of novelty: from its own spectra, to spectra that the
 solver is not given, and that are distorted as well. Each rung counts as much as its misfits
-resemble the scene's. The squared errors are then regressed on what a real pixel also shows: its
-fitted fractions and its misfit.
+resemble the scene's. The squared errors to either side are then regressed on what a real pixel
+also shows: its fitted fractions, its shade and its misfit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from xunmix.core.jit import Array
-from xunmix.core.library.classes import Classes, relative_misfit
-from xunmix.core.library.few import BARRED, mix, solve_few
+from xunmix.core.library.classes import Classes, Fit
+from xunmix.core.library.few import mix, solve_few
+from xunmix.core.library.problem import energy
 
 # Whether the true spectrum is withheld, and the relative size of its smooth distortion.
 _LADDER = ((False, 0), (False, 0.004), (False, 0.012), (True, 0.012), (True, 0.05), (True, 0.2))
-_TRIALS_PER_CLASS, _FEWEST_TRIALS = 100, 600  # on each rung
+_TRIALS_PER_CLASS, _FEWEST_TRIALS = 100, 500  # on each rung
 _MOST_MIXED = 4  # classes in a trial
 _CURVES = 16
 _KNOTS = 7
 _BINS = 16
 _LEAST_WEIGHT = 1e-3  # keeps every rung, for the odd pixel that is unlike its scene
+_SIDES = np.array([-1, 1])[:, None, None]  # the truth lies below the fit, or above it
 
 
 class _Trials(NamedTuple):
     truth: Array
-    fitted: Array
-    misfit: Array
+    fit: Fit
+    weights: Array
 
 
 @dataclass(frozen=True)
 class ClassErrors:
     knots: Array  # of the misfit
-    table: Array  # (knot, term, class): the variance that each term adds
-    reach: float = 1.0  # standard deviations to either bound of the interval
+    table: Array  # (side, knot, term, class): the variance that each term adds
+    ceiling: float  # of the brightness
+    reach: float = 1.0  # from the fit to a bound, in units of that side's spread
 
-    def sd(self, fractions: Array, misfit: Array) -> Array:
-        k = fractions.shape[1]
-        variance = np.zeros_like(fractions)
-        for share, table in zip(_knot_shares(misfit, self.knots), self.table, strict=True):
-            own = fractions * (1 - fractions) * table[k] + (fractions > 0) * table[k + 1]
-            variance += share[:, None] * (mix(fractions, table[:k]) + own)
-        # No fraction can be further off than the far end of its range.
-        return np.minimum(np.sqrt(variance), np.maximum(fractions, 1 - fractions))
+    def sides(self, fit: Fit) -> Array:
+        """(side, pixel, class) roots of the mean squared error to either side."""
+        shared, own = _terms(fit, self.ceiling)
+        variance = np.zeros((2, *fit.fractions.shape))
+        for knot, share in enumerate(_knot_shares(fit.misfit, self.knots)):
+            near = np.flatnonzero(share)
+            for side, table in enumerate(self.table[:, knot]):
+                of_own = (own[:, near] * table[-len(own) :, None]).sum(axis=0)
+                variance[side, near] += share[near, None] * (
+                    mix(shared[near], table[: -len(own)]) + of_own
+                )
+        # No fraction can be further off than the end of its range.
+        return np.minimum(np.sqrt(variance), [fit.fractions, 1 - fit.fractions])
 
-    def spreads(self, fractions: Array, misfit: Array) -> tuple[Array, Array, Array]:
+    def spreads(self, fit: Fit) -> tuple[Array, Array, Array]:
         """Standard deviations, lower bounds and upper bounds."""
-        sd = self.sd(fractions, misfit)
-        return sd, (fractions - self.reach * sd).clip(0), (fractions + self.reach * sd).clip(0, 1)
+        sides = self.sides(fit)
+        lower, upper = (fit.fractions + self.reach * _SIDES * sides).clip(0, 1)
+        return np.hypot(*sides), lower, upper
+
+
+def _terms(fit: Fit, ceiling: float) -> tuple[Array, Array]:
+    """(pixel, term) for every class alike, and (term, pixel, class) for each its own."""
+    fractions, shade = fit.fractions, (1 - fit.brightness / ceiling).clip(0)
+    own = np.array([fractions * (1 - fractions), fractions**2, fractions > 0])
+    return np.column_stack([fractions, shade**2]), own
 
 
 def learn_errors(classes: Classes, pixels: Array, level: float, seed: int) -> ClassErrors:
-    rng = np.random.default_rng(seed)
-    _, brightness, misfit = _unmix(classes, pixels)
-    brightness = brightness.clip(0.01, classes.library.total)
-    rungs = [_try(classes, brightness, *rung, rng) for rung in _LADDER]
-    shares = _rung_shares([rung.misfit for rung in rungs], misfit)
-    weights = np.repeat(shares, len(rungs[0].misfit))
-    trials = _Trials(*map(np.concatenate, zip(*rungs, strict=True)))
-    knots = np.unique(np.quantile(trials.misfit, np.linspace(0.02, 0.98, _KNOTS)))
-    table = np.array([_regress(trials, weights * s) for s in _knot_shares(trials.misfit, knots)])
-    return ClassErrors(knots, table, _reach(ClassErrors(knots, table), trials, weights, level))
+    trials, ceiling = _trials(classes, pixels, np.random.default_rng(seed)), classes.library.total
+    knots = np.unique(np.quantile(trials.fit.misfit, np.linspace(0.02, 0.98, _KNOTS)))
+    shared, own = _terms(trials.fit, ceiling)
+    squares = (_SIDES * (trials.truth - trials.fit.fractions)).clip(0) ** 2
+    table = [
+        _regress(shared, own, squares, trials.weights * share)
+        for share in _knot_shares(trials.fit.misfit, knots)
+    ]
+    errors = ClassErrors(knots, np.stack(table, axis=1), ceiling)
+    return replace(errors, reach=_reach(errors, trials, level))
+
+
+def _trials(classes: Classes, pixels: Array, rng: np.random.Generator) -> _Trials:
+    scene = classes.solve(pixels)[1]
+    brightness = scene.brightness.clip(0.01, classes.library.total)
+    truths, fits = zip(*(_try(classes, brightness, *rung, rng) for rung in _LADDER), strict=True)
+    shares = _rung_shares([fit.misfit for fit in fits], scene.misfit)
+    joined = Fit(*map(np.concatenate, zip(*fits, strict=True)))
+    return _Trials(np.concatenate(truths), joined, np.repeat(shares, len(truths[0])))
 
 
 def _try(
     classes: Classes, brightness: Array, withheld: bool, distortion: float, rng: np.random.Generator
-) -> _Trials:
+) -> tuple[Array, Fit]:
     library, k = classes.library, classes.membership.shape[1]
     n_trials, n_bands = max(_TRIALS_PER_CLASS * k, _FEWEST_TRIALS), len(library.weight)
     truth = _random_fractions(n_trials, k, rng)
     pixels = np.zeros((n_trials, n_bands))
     barred = np.zeros((n_trials, len(library.spectra)), bool)
+    gain_sd = withheld * _brightness_gap(classes)
     for fractions, belongs in zip(truth.T, classes.membership.T, strict=True):
-        rows = np.flatnonzero(fractions)
-        chosen = rng.choice(np.flatnonzero(belongs), len(rows))
+        rows, members = np.flatnonzero(fractions), np.flatnonzero(belongs)
+        chosen = rng.choice(members, len(rows))
+        # A small class does not show how its brightness varies, so it borrows from the others.
+        amounts = fractions[rows] * rng.lognormal(0, gain_sd / len(members), len(rows))
         bent = 1 + distortion * _smooth_curves(len(rows), n_bands, rng)
-        pixels[rows] += fractions[rows, None] * library.spectra[chosen] * bent
-        barred[rows, chosen] = withheld and belongs.sum() > 1
+        pixels[rows] += amounts[:, None] * library.spectra[chosen] * bent
+        barred[rows, chosen] = withheld and len(members) > 1
     pixels *= rng.choice(brightness, (n_trials, 1))
     pixels += classes.noise_sd / library.weight * rng.standard_normal(pixels.shape)
-    fitted, _, misfit = _unmix(classes, pixels, barred)
-    return _Trials(truth, fitted, misfit)
+    return truth, classes.solve(pixels, barred)[1]
 
 
-def _unmix(classes: Classes, pixels: Array, barred: Array | bool = False) -> tuple[Array, ...]:
-    """Fractions, brightness and misfit, without the spectra that are barred from each pixel."""
-    library, probed = classes.library, classes.probe(pixels)
-    amounts = classes.solve(np.where(barred, BARRED, library.pulls(pixels)), probed)
-    misfit = relative_misfit(probed, amounts, classes.probe(library.spectra))
-    return *classes.fractions(amounts), misfit
+def _brightness_gap(classes: Classes) -> float:
+    """The root mean square log ratio of the lengths of two spectra of one class."""
+    squares = energy(classes.library.whitened)
+    logs, membership = np.log(squares[squares > 0]) / 2, classes.membership[squares > 0]
+    pairs = membership @ membership.T - np.eye(len(logs))
+    return float(np.sqrt((pairs * np.subtract.outer(logs, logs) ** 2).sum() / (pairs.sum() or 1)))
 
 
 def _random_fractions(n_trials: int, k: int, rng: np.random.Generator) -> Array:
@@ -122,23 +149,21 @@ def _knot_shares(misfit: Array, knots: Array) -> Array:
     return np.array([np.interp(misfit, knots, peak) for peak in np.eye(len(knots))])
 
 
-def _regress(trials: _Trials, weights: Array) -> Array:
-    """(term, class) coefficients, none negative, of the terms in ``ClassErrors.sd``."""
-    truth, fitted = trials.truth[weights > 0], trials.fitted[weights > 0]
-    weights, columns = weights[weights > 0], []
-    for true, own in zip(truth.T, fitted.T, strict=True):
-        terms = np.column_stack([fitted, own * (1 - own), own > 0])
-        weighted = terms.T * weights
-        columns.append(solve_few((weighted @ (own - true) ** 2)[None], weighted @ terms)[0])
-    return np.column_stack(columns)
+def _regress(shared: Array, own: Array, squares: Array, weights: Array) -> Array:
+    """(side, term, class) coefficients, none negative."""
+    near, columns = np.flatnonzero(weights), []
+    for place in range(squares.shape[2]):
+        terms = np.column_stack([shared[near], *own[:, near, place]])
+        weighted = terms * weights[near, None]
+        columns.append(solve_few(squares[:, near, place] @ weighted, weighted.T @ terms))
+    return np.stack(columns, axis=2)
 
 
-def _reach(errors: ClassErrors, trials: _Trials, weights: Array, level: float) -> float:
-    """Set on the classes that were found, since the many that are rightly absent come free."""
-    sd = errors.sd(trials.fitted, trials.misfit)
-    found = (trials.fitted > 0) & (sd > 0)
-    if not found.any():
-        return 0.0
-    ratios = np.abs(trials.fitted - trials.truth)[found] / sd[found]
-    counts = np.broadcast_to(weights[:, None], found.shape)[found]
+def _reach(errors: ClassErrors, trials: _Trials, level: float) -> float:
+    """Set on the classes that are present: a bound at zero holds the absent ones for free."""
+    wrong = trials.truth - trials.fit.fractions
+    spread = np.where(wrong < 0, *errors.sides(trials.fit))
+    counted = trials.truth > 0
+    ratios = np.abs(wrong[counted]) / np.maximum(spread[counted], 1e-12)
+    counts = np.broadcast_to(trials.weights[:, None], counted.shape)[counted]
     return float(np.quantile(ratios, level, weights=counts, method="inverted_cdf"))

@@ -5,14 +5,15 @@ scene's own spectra gets plain least squares.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import idct
 
 from xunmix.core import noise
 from xunmix.core.jit import Array
-from xunmix.core.library.few import mix, solve_few
-from xunmix.core.library.problem import Library, as_fractions, energy
+from xunmix.core.library.few import BARRED, mix, solve_few
+from xunmix.core.library.problem import Library, as_fractions, energy, products
 
 _PROBES = 24
 _FEWEST_FOR_NOISE = 32  # bands; with fewer, noise cannot be told from misfit
@@ -22,6 +23,12 @@ _SIZE_COST = 0.25
 # Shade darkens freely, but little brightens. Without a ceiling, huge amounts of the darkest spectra
 # patch up the misfit. A brightness one above it costs this many typical misfits.
 _CEILING_COST = 30.0
+
+
+class Fit(NamedTuple):
+    fractions: Array  # (pixel, class)
+    brightness: Array
+    misfit: Array  # the log of the residual's length over the pixel's, both on the probes
 
 
 @dataclass(frozen=True)
@@ -34,29 +41,21 @@ class Classes:
     noise_sd: float  # of the weighted bands
     cost: Array  # of each spectrum's amount, in a pixel of unit energy
 
-    def probe(self, pixels: Array) -> Array:
-        return pixels @ (self.probes * self.library.weight).T
-
-    def solve(self, pulls: Array, probed: Array) -> Array:
-        return solve_few(pulls - energy(probed)[:, None] * self.cost, self.library.gram)
-
-    def amounts(self, pixels: Array) -> Array:
-        return self.solve(self.library.pulls(pixels), self.probe(pixels))
-
-    def fractions(self, amounts: Array) -> tuple[Array, Array]:
-        """Class fractions, and brightness."""
-        return as_fractions(mix(amounts, self.membership))
+    def solve(self, pixels: Array, barred: Array | bool = False) -> tuple[Array, Fit]:
+        """Each spectrum's amount, and the sums by class. ``barred`` is (pixel, spectrum)."""
+        library, probes = self.library, self.probes * self.library.weight
+        probed = products(pixels, probes)
+        whole = np.maximum(energy(probed), 1e-300)
+        pulls = library.pulls(pixels) - whole[:, None] * self.cost
+        amounts = solve_few(np.where(barred, BARRED, pulls), library.gram)
+        lost = energy(probed - mix(amounts, products(library.spectra, probes)))
+        misfit = 0.5 * np.log(np.maximum(np.minimum(lost, whole) / whole, noise.QUIETEST**2))
+        return amounts, Fit(*as_fractions(mix(amounts, self.membership)), misfit)
 
     def typical_spectra(self, pixels: Array) -> Array:
         """Each class's spectra, averaged as the pixels use them; evenly where they do not."""
-        shares = self.membership.T * (self.amounts(pixels).mean(axis=0) + 1e-9)
+        shares = self.membership.T * (self.solve(pixels)[0].mean(axis=0) + 1e-9)
         return shares @ self.library.spectra / shares.sum(axis=1, keepdims=True)
-
-
-def relative_misfit(probed: Array, amounts: Array, probed_spectra: Array) -> Array:
-    """The log of a residual's length over its pixel's, both on the probes."""
-    share = energy(probed - mix(amounts, probed_spectra)) / np.maximum(energy(probed), 1e-300)
-    return 0.5 * np.log(np.clip(share, noise.QUIETEST**2, 1))
 
 
 def pose_classes(

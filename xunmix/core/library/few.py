@@ -7,6 +7,8 @@ set grows by one at a time (Lawson and Hanson, 1974), so the spectra need not be
 Throughout, a pixel's amounts a >= 0 minimise ``a @ gram @ a - 2 a @ pulls``.
 """
 
+import math
+
 import numpy as np
 
 from xunmix.core.jit import Array, helper, kernel
@@ -21,19 +23,22 @@ def solve_few(pulls: Array, gram: Array) -> Array:
     """The best amounts for each row of ``pulls``."""
     size = len(gram)
     solved = np.zeros((len(pulls), size))
-    in_use, stuck = np.empty(size, np.bool_), np.empty(size, np.bool_)
-    members = np.empty(size + 1, np.int64)
+    in_use, members = np.empty(size, np.bool_), np.empty(size + 1, np.int64)
     factor, target, slope = np.empty((size, size)), np.empty(size), np.empty(size)
+    amounts, least = np.empty(size), np.empty(size)
+    per_length = np.empty(size)
+    for j in range(size):
+        per_length[j] = 1 / math.sqrt(max(gram[j, j], 1e-300))
     for n in range(len(pulls)):
         for j in range(size):
-            in_use[j] = stuck[j] = False
-            slope[j] = -pulls[n, j]
+            in_use[j], amounts[j], slope[j] = False, 0.0, -pulls[n, j]
+            least[j] = _ROUNDING * abs(pulls[n, j])
         for _ in range(8 * size):
             new, steepest = -1, 0.0
             for j in range(size):
-                falls = slope[j] < -_ROUNDING * abs(pulls[n, j]) and not stuck[j]
-                if falls and slope[j] ** 2 > steepest * gram[j, j]:
-                    new, steepest = j, slope[j] ** 2 / gram[j, j]
+                fall = (-slope[j] - least[j]) * per_length[j]
+                if fall > steepest:
+                    new, steepest = j, fall
             if new < 0:
                 break
             in_use[new] = True
@@ -42,12 +47,14 @@ def solve_few(pulls: Array, gram: Array) -> Array:
                 for j in range(size):
                     slope[j] = -pulls[n, j]
                 pin_zeros(slope, gram, members, count, factor, target)
-                leaving = _advance(solved[n], target, members, count)
+                leaving = _advance(amounts, target, members, count)
                 if leaving < 0:
                     break
                 in_use[leaving] = False
-                # Only rounding turns a spectrum away as soon as it enters.
-                stuck[leaving] = leaving == new
+                if leaving == new:  # only rounding turns a spectrum away as soon as it enters
+                    least[new] = np.inf
+        for j in range(size):
+            solved[n, j] = amounts[j]
     return solved
 
 

@@ -1,52 +1,51 @@
-"""The map kernels of class unmixing and of sparse unmixing."""
+"""The map kernels of class unmixing and of sparse unmixing.
 
-from collections.abc import Iterable
+They work on whole spectra in float64: among near-equal spectra, the rounding of a projection would
+let the memory layout decide which is chosen.
+"""
 
 import numpy as np
 
 from xunmix.core.jit import Array
 from xunmix.core.library.class_errors import ClassErrors
-from xunmix.core.library.classes import Classes, relative_misfit
+from xunmix.core.library.classes import Classes
 from xunmix.core.library.few import mix, solve_sparse
 from xunmix.core.library.problem import Library, as_fractions, energy
 from xunmix.core.projection import Projector
-from xunmix.core.solver import affine
 
-_STRIP_VALUES = 2**16
 _SPREADS = ("abundances_sd", "abundances_lower", "abundances_upper")
 
 
-class LibraryMaps:
-    """From a strip to its pulls, and from its amounts to its residuals, without BLAS."""
+class _LibraryMaps:
+    strip_pixels = 1024
 
     def __init__(
-        self, library: Library, used: Array, nodata: tuple[float, ...], probes: Array | None = None
+        self, library: Library, k: int, constraint: str, used: Array, nodata: tuple[float, ...]
     ) -> None:
-        spectra, pullers = library.spectra, library.whitened * library.weight
-        rows = np.concatenate([spectra, pullers, *([] if probes is None else [probes])])
-        self.projector = Projector.spanning(rows, spectra.mean(axis=0), used, nodata)
-        self.strip_pixels = max(_STRIP_VALUES // len(spectra), 256)
-        matrix, offset = self.projector.linear(pullers)
-        self.to_pulls = matrix, offset + library.firmness * library.total
-        basis = self.projector.basis[:, used] / self.projector.unit
-        self.spectra_scores = spectra @ basis.T
-        self.centre_scores = basis @ self.projector.centre[used]
+        self.library, self.constraint, self.bands = library, constraint, np.flatnonzero(used)
+        centre = np.abs(library.spectra).mean(axis=0)
+        self.validator = Projector.spanning(centre[None], centre, used, nodata)
+        self.layers: dict[str, int | None] = {"abundances": k, "rmse": None}
+        if constraint == "scaled":
+            self.layers["brightness"] = None
 
-    def project(self, strip: Array) -> tuple[Array, Array, Array]:
-        """Scores, leftovers and pulls. Invalid pixels have a NaN leftover, and pull on nothing."""
-        scores, left = self.projector(strip)
-        invalid = np.isnan(left)
-        scores[invalid] = 0
-        pulls = affine(scores, *self.to_pulls)
-        pulls[invalid] = 0
-        return scores, left, pulls
+    def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
+        """Each spectrum's amount, and the (pixel, ...) maps other than ``rmse``."""
+        raise NotImplementedError
 
-    def rmse(self, scores: Array, left: Array, amounts: Array) -> Array:
-        residuals = scores + self.centre_scores - mix(amounts, self.spectra_scores)
-        return np.sqrt((energy(residuals) + left) / self.projector.used.sum()) * self.projector.unit
+    def __call__(self, strip: Array, *others: Array) -> Array:
+        valid = ~np.isnan(self.validator(strip)[1])
+        pixels = strip.reshape(len(valid), -1)[valid].take(self.bands, axis=1).astype(np.float64)
+        amounts, maps = self.solve(pixels)
+        pixels -= mix(amounts, self.library.spectra)
+        maps["rmse"] = np.sqrt(energy(pixels) / len(self.bands))
+        rows = np.concatenate([np.atleast_2d(maps[name].T) for name in self.layers])
+        out = np.full((len(rows), len(valid)), np.nan, np.float32)
+        out[:, valid] = rows
+        return out
 
 
-class ClassMaps(LibraryMaps):
+class ClassMaps(_LibraryMaps):
     """Class fractions and brightness; with ``errors``, their spread and interval too."""
 
     def __init__(
@@ -57,28 +56,20 @@ class ClassMaps(LibraryMaps):
         used: Array,
         nodata: tuple[float, ...],
     ) -> None:
-        probes = classes.probes * classes.library.weight
-        super().__init__(classes.library, used, nodata, probes)
-        self.classes, self.errors = classes, errors
-        self.to_probes = self.projector.linear(probes)
-        self.probed_spectra = classes.probe(classes.library.spectra)
         k = classes.membership.shape[1]
-        self.layers = _point_layers(k, constraint)
+        super().__init__(classes.library, k, constraint, used, nodata)
+        self.classes, self.errors = classes, errors
         self.layers |= {} if errors is None else dict.fromkeys(_SPREADS, k)
 
-    def __call__(self, strip: Array, *others: Array) -> Array:
-        scores, left, pulls = self.project(strip)
-        probed = affine(scores, *self.to_probes)
-        amounts = self.classes.solve(pulls, probed)
-        fractions, brightness = self.classes.fractions(amounts)
-        maps = {"abundances": fractions, "brightness": brightness}
+    def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
+        amounts, fit = self.classes.solve(pixels)
+        maps = {"abundances": fit.fractions, "brightness": fit.brightness}
         if self.errors is not None:
-            misfit = relative_misfit(probed, amounts, self.probed_spectra)
-            maps |= zip(_SPREADS, self.errors.spreads(fractions, misfit), strict=True)
-        return _stacked(self.layers, maps | {"rmse": self.rmse(scores, left, amounts)})
+            maps |= zip(_SPREADS, self.errors.spreads(fit), strict=True)
+        return amounts, maps
 
 
-class SparseMaps(LibraryMaps):
+class SparseMaps(_LibraryMaps):
     """The best mix of those spectra that lower a pixel's misfit by ``price``."""
 
     def __init__(
@@ -89,26 +80,11 @@ class SparseMaps(LibraryMaps):
         used: Array,
         nodata: tuple[float, ...],
     ) -> None:
-        super().__init__(library, used, nodata)
-        self.gram, self.price, self.constraint = library.gram, price, constraint
-        self.layers = _point_layers(len(self.gram), constraint)
+        super().__init__(library, len(library.spectra), constraint, used, nodata)
+        self.price = price
 
-    def __call__(self, strip: Array, *others: Array) -> Array:
-        scores, left, pulls = self.project(strip)
-        amounts = solve_sparse(pulls, self.gram, self.price)
+    def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
+        amounts = solve_sparse(self.library.pulls(pixels), self.library.gram, self.price)
         fractions, brightness = as_fractions(amounts)
-        maps = {"abundances": amounts if self.constraint == "nonnegative" else fractions}
-        maps |= {"brightness": brightness, "rmse": self.rmse(scores, left, amounts)}
-        return _stacked(self.layers, maps)
-
-
-def _point_layers(k: int, constraint: str) -> dict[str, int | None]:
-    layers: dict[str, int | None] = {"abundances": k, "rmse": None}
-    return layers | {"brightness": None} if constraint == "scaled" else layers
-
-
-def _stacked(names: Iterable[str], maps: dict[str, Array]) -> Array:
-    """The named (pixel, ...) maps as a kernel's output, blank where ``rmse`` is NaN."""
-    stack = np.concatenate([np.atleast_2d(maps[name].T) for name in names], dtype=np.float32)
-    stack[:, np.isnan(maps["rmse"])] = np.nan
-    return stack
+        shown = amounts if self.constraint == "nonnegative" else fractions
+        return amounts, {"abundances": shown, "brightness": brightness}

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from xunmix.core.jit import Array
+from xunmix.core.jit import Array, kernel
 from xunmix.core.library.few import solve_few
 from xunmix.core.noise import relative_band_noise
 
@@ -34,7 +34,7 @@ class Library:
         return replace(self, firmness=_FIRM * float(energy(self.whitened).mean()), total=1.0)
 
     def pulls(self, pixels: Array) -> Array:
-        return pixels @ (self.whitened * self.weight).T + self.firmness * self.total
+        return products(pixels, self.whitened * self.weight) + self.firmness * self.total
 
     def solve(self, pixels: Array) -> Array:
         return solve_few(self.pulls(pixels), self.gram)
@@ -48,6 +48,25 @@ def band_weights(pixels: Array) -> Array:
     """Noisy bands count less. Quiet ones do not count more: there a library's own error rules."""
     relative = relative_band_noise(pixels)
     return 1 / np.maximum(relative / np.median(relative), 1)
+
+
+@kernel
+def products(rows: Array, others: Array) -> Array:
+    """``rows @ others.T`` without BLAS, four at a time so that each row is loaded less often."""
+    last = len(others) - 1
+    result = np.empty((len(rows), len(others)))
+    for n in range(len(rows)):
+        for i in range(0, len(others), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            a = b = c = d = 0.0
+            for band in range(rows.shape[1]):
+                value = rows[n, band]
+                a += value * others[i, band]
+                b += value * others[j, band]
+                c += value * others[k, band]
+                d += value * others[m, band]
+            result[n, i], result[n, j], result[n, k], result[n, m] = a, b, c, d
+    return result
 
 
 def energy(rows: Array) -> Array:

@@ -1,0 +1,235 @@
+"""Class unmixing against the mesma package, and sparse unmixing against the USGS library.
+
+Run as ``python benchmarks/libraries.py [classes] [coverage] [sparse] [emit]``.
+"""
+
+import argparse
+import time
+
+import dask
+import numpy as np
+import xarray as xr
+from scenes import DATA, image, stored, with_noise
+from threadpoolctl import threadpool_limits
+
+import xunmix
+
+# Its defaults, and no limit on shade or misfit, so that it models nearly every pixel.
+MESMA_LIMITS = (-0.05, 1.05, 0.0, 0.8, 0.025, -9999, -9999), (-0.05, 1.05, *[-9999] * 5)
+
+
+def timed(function, *arguments, **options):
+    start = time.process_time()
+    return function(*arguments, **options), time.process_time() - start
+
+
+def berlin():
+    return xunmix.open_library(DATA / "files" / "libraries" / "library_berlin.sli") / 1e4
+
+
+def usgs():
+    file = np.load(DATA / "scenes" / "usgs_1995.npz")
+    coords = {"endmember": file["names"], "wavelength": ("band", file["wavelength"])}
+    library = xr.DataArray(file["spectra"].astype(float), coords, ("endmember", "band"))
+    return library.sortby("wavelength")
+
+
+def minerals():
+    """The USGS minerals that have at least eight samples, with the mineral as class."""
+    library = usgs()
+    kinds = np.array([name.split()[0] for name in library.endmember.values])
+    common = [np.count_nonzero(kinds == kind) >= 8 for kind in kinds]
+    return library.assign_coords(mineral=("endmember", kinds))[common]
+
+
+def class_scene(library, by, seed, side=100, snr=40, held_out=True):
+    """Shaded mixes of one to three classes, their fractions, and the half to unmix them with."""
+    rng = np.random.default_rng(seed)
+    labels, n = library[by].values, side * side
+    groups = [rng.permutation(np.flatnonzero(labels == name)) for name in dict.fromkeys(labels)]
+    present = rng.random((n, len(groups))).argsort() < rng.integers(1, 4, (n, 1))
+    truth = rng.exponential(size=present.shape) * present
+    truth /= truth.sum(axis=1, keepdims=True)
+    pixels = sum(
+        share[:, None] * library.values[rng.choice(group[int(held_out) :: 2], n)]
+        for share, group in zip(truth.T, groups, strict=True)
+    )
+    pixels = with_noise(pixels * rng.uniform(0.6, 1, (n, 1)), snr, rng)
+    given = library[np.concatenate([group[::2] for group in groups])]
+    return image(pixels.reshape(side, side, -1).astype(np.float32)), truth, given
+
+
+def rows_of(maps):
+    return maps.values.reshape(len(maps), -1).T
+
+
+def run_mesma(cube, library, by, limits, most_classes):
+    """Shade-normalised fractions in the library's order of classes; NaN where it finds no model."""
+    from mesma.core.mesma import MesmaCore, MesmaModels
+
+    names, models = list(dict.fromkeys(library[by].values)), MesmaModels()
+    models.setup([f"{names.index(name):03}" for name in library[by].values])
+    for level in range(4, most_classes + 2):
+        models.select_level(True, level)
+        for index in range(len(names)):
+            models.select_class(True, index, level)
+    core, table = MesmaCore(n_cores=1), models.return_look_up_table()
+    arguments = library.values.T, table, models.em_per_class, limits
+    parts = [  # a few rows at a time, since it holds every model's residuals at once
+        core.execute(rows.transpose(2, 0, 1), *arguments, log=lambda *_, **__: None)[1]
+        for rows in np.array_split(cube.values, max(cube[..., 0].size // 1000, 1))
+    ]
+    amounts = np.concatenate(parts, axis=1)[:-1].reshape(len(names), -1).T.clip(0)
+    total = amounts.sum(axis=1, keepdims=True)
+    return amounts / np.where(total > 0, total, np.nan)
+
+
+def against_mesma(seeds, side):
+    print("| Classes | mesma's setting | Pixels it models | Mean error there: mesma, xunmix |",
+          "RMSE there: mesma, xunmix | Splits won | CPU s: mesma, xunmix | Speed-up |")  # fmt: skip
+    settings = {
+        "defaults": (MESMA_LIMITS[0], 2),
+        "no limits": (MESMA_LIMITS[1], 2),
+        "3 classes a pixel": (MESMA_LIMITS[0], 3),
+    }
+    for by in ("level_1", "level_3"):
+        scenes = [class_scene(berlin(), by, seed, side) for seed in seeds]
+        scenes[0][0].unmix.abundances(scenes[0][2], by=by)  # compiles
+        for name, setting in settings.items():
+            if by == "level_1" or setting[1] == 2:
+                runs = np.array([_compare(*scene, by, setting) for scene in scenes])
+                share, mae, own_mae, rmse, own_rmse, seconds, own_seconds = runs.mean(axis=0)
+                print(
+                    f"| {by} | {name} | {share:.0%} | {mae:.3f}, {own_mae:.3f} | "
+                    f"{rmse:.3f}, {own_rmse:.3f} | {(runs[:, 2] <= runs[:, 1]).sum()} of "
+                    f"{len(runs)} | {seconds:.1f}, {own_seconds:.2f} | "
+                    f"{seconds / own_seconds:.0f} |"
+                )
+
+
+def _compare(cube, truth, library, by, setting):
+    result, own_seconds = timed(cube.unmix.abundances, library, by=by)
+    theirs, seconds = timed(run_mesma, cube, library, by, *setting)
+    modelled = np.isfinite(theirs).all(axis=1)
+    errors = np.abs([theirs - truth, rows_of(result.abundances) - truth])[:, modelled]
+    means, squares = errors.mean(axis=(1, 2)), np.square(errors).mean(axis=(1, 2))
+    return modelled.mean(), *means, *np.sqrt(squares), seconds, own_seconds
+
+
+def coverage(seeds):
+    print("| Library, classes | Scene's spectra | dB | Mean error | RMSE over RMS sd |",
+          "90% interval holds: all (worst split), classes present | Mean width |")  # fmt: skip
+    for name, library, by, snr, held_out in (
+        ("Berlin", berlin(), "level_1", 40, True),
+        ("Berlin", berlin(), "level_1", 25, True),
+        ("Berlin less water", berlin()[:-2], "level_1", 40, True),
+        ("Berlin", berlin(), "level_3", 40, True),
+        ("Berlin", berlin(), "level_1", 40, False),
+        ("Berlin, 10 bands", berlin()[:, 4::18], "level_1", 40, True),
+        ("USGS", minerals(), "mineral", 40, True),
+    ):
+        scenes = (class_scene(library, by, seed, 50, snr, held_out) for seed in seeds)
+        runs = np.array([_intervals(*scene, by) for scene in scenes])
+        error, ratio, held, present, width = runs.mean(axis=0)
+        print(
+            f"| {name}, {by} | {'held out' if held_out else 'in the library'} | {snr} | "
+            f"{error:.3f} | {ratio:.2f} | {held:.0%} ({runs[:, 2].min():.0%}), {present:.0%} | "
+            f"{width:.2f} |"
+        )
+
+
+def _intervals(cube, truth, library, by):
+    result = cube.unmix.abundances(library, by=by)
+    mean, sd, lower, upper = (
+        rows_of(result[f"abundances{part}"]) for part in ("", "_sd", "_lower", "_upper")
+    )
+    held = (lower - 1e-6 <= truth) & (truth <= upper + 1e-6)
+    ratio = np.linalg.norm(mean - truth) / np.linalg.norm(sd)
+    error, width = np.abs(mean - truth).mean(), (upper - lower).mean()
+    return error, ratio, held.mean(), held[truth > 0].mean(), width
+
+
+def stored_scene(name, snr, seed):
+    case = stored(name, snr, seed)
+    file = np.load(DATA / "scenes" / f"{name}.npz")
+    cube = case.cube.isel(band=np.argsort(file["wavelength"]))
+    return cube, list(file["names"]), case.fractions
+
+
+def random_scene(k, side, snr, seed, bent=0.0):
+    """Up to four of k random USGS spectra in each pixel. ``bent`` tilts them off the library."""
+    rng = np.random.default_rng(seed)
+    chosen = usgs()[rng.choice(498, k, replace=False)]
+    truth = rng.exponential(size=(side**2, k)) * (rng.random((side**2, k)).argsort() < 4)
+    truth /= truth.sum(axis=1, keepdims=True)
+    tilt = 1 + bent * rng.standard_normal((k, 1)) * np.linspace(-1, 1, chosen.shape[1])
+    pixels = with_noise(truth @ (chosen.values * tilt), snr, rng)
+    return image(pixels.reshape(side, side, -1)), list(chosen.endmember.values), truth
+
+
+SPARSE_SCENES = {
+    "dc1, 40 dB": lambda seed: stored_scene("dc1", 40, seed),
+    "dc1, 30 dB": lambda seed: stored_scene("dc1", 30, seed),
+    "dc1, 20 dB": lambda seed: stored_scene("dc1", 20, seed),
+    "misicnet_sim1, 30 dB": lambda seed: stored_scene("misicnet_sim1", 30, seed),
+    "5 random, 64 x 64, 30 dB": lambda seed: random_scene(5, 64, 30, seed),
+    "5 random, 10 x 10, 30 dB": lambda seed: random_scene(5, 10, 30, seed),
+    "12 random, 64 x 64, 30 dB": lambda seed: random_scene(12, 64, 30, seed),
+    "25 random, 64 x 64, 30 dB": lambda seed: random_scene(25, 64, 30, seed),
+    "5 random, tilted by 2%, 30 dB": lambda seed: random_scene(5, 64, 30, seed, 0.02),
+}
+
+
+def sparse(seeds):
+    print("| Scene | Abundance on the true spectra (worst seed) | Kept | RMSE | CPU s |")
+    library = usgs()
+    random_scene(3, 10, 30, 0)[0].unmix.abundances(library)  # compiles
+    for name, make in SPARSE_SCENES.items():
+        runs = np.array([_found(*make(seed), library) for seed in seeds])
+        share, kept, rmse, seconds = runs.mean(axis=0)
+        print(
+            f"| {name} | {share:.1%} ({runs[:, 0].min():.1%}) | {kept:.1f} | {rmse:.3f} | "
+            f"{seconds:.1f} |"
+        )
+
+
+def _found(cube, names, truth, library):
+    result, seconds = timed(cube.unmix.abundances, library, sparse=True)
+    found = rows_of(result.abundances.reindex(endmember=names, fill_value=0))
+    rmse = np.sqrt(np.mean((found - truth) ** 2))
+    return found.sum(axis=1).mean(), result.sizes["endmember"], rmse, seconds
+
+
+def emit():
+    folder = DATA / "files" / "emit"
+    cube = xunmix.open_cube(next(folder.glob("*.hdr")))
+    library = xunmix.open_library(folder / "basic_endmember_library.csv")
+    means = cube.unmix.abundances(library, by="class").mean(("y", "x"))
+    print("| EMIT class | Mean fraction | Mean sd |")
+    for name in means.endmember.values:
+        one = means.sel(endmember=name).compute()
+        print(f"| {name} | {one.abundances:.2f} | {one.abundances_sd:.2f} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=["classes", "coverage", "sparse", "emit"])
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--side", type=int, default=100, help="of the scenes given to mesma")
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    tables = {
+        "classes": lambda: against_mesma(seeds, options.side),
+        "coverage": lambda: coverage(seeds),
+        "sparse": lambda: sparse(seeds),
+        "emit": emit,
+    }
+    with threadpool_limits(1), dask.config.set(scheduler="sync"):
+        for name in options.tables:
+            tables[name]()
+            print()
+
+
+if __name__ == "__main__":
+    main()
