@@ -121,7 +121,7 @@ def cost():
 
 def planted(effects, maps, share, seed):
     """A scene whose library lacks a material that makes up 30 to 100% of some pixels."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 1])
     case = scenes.hard_scene("usgs", 4, maps, effects, seed)
     foreign = scenes.distinct_spectra(scenes.library("usgs"), 1, rng)[0]
     values, hit = case.pixels, rng.random(len(case.fractions)) < share

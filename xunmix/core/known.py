@@ -8,7 +8,7 @@ import numpy as np
 from xunmix.core import noise
 from xunmix.core.jit import Array
 from xunmix.core.learned import Learned
-from xunmix.core.search import fit_from, pose
+from xunmix.core.search import SEARCH_PIXELS, fit_from, pose
 from xunmix.core.subspace import Subspace, find_subspace
 from xunmix.errors import UnmixError
 from xunmix.model import Model
@@ -37,7 +37,8 @@ def learn_around(
             encoder, encoder * noise_sd**2, noise_sd, 0.0, 1.0, np.eye(0), math.inf, False, False
         )
     # Known spectra may be off in ways that no pixel shows, so their scatter stays at its cap.
-    problem = replace(pose(pixels, subspace, model, endmembers), learn_scatter=False)
+    problem = pose(pixels[:SEARCH_PIXELS], subspace, model, endmembers)
+    problem = replace(problem, learn_scatter=False)
     if constraint != "full":
         problem = replace(problem, learn_faces=constraint != "none", learn_spread=True)
         model = Model(subspace.shaded * 0.3 + 0.01, "auto" if problem.learn_faces else 0)

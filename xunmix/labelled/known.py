@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from xunmix.core.fit_check import FALSE_ALARM_RATE, Reference
+from xunmix.core.check.misfits import Reference
+from xunmix.core.check.verdict import FALSE_ALARM_RATE
 from xunmix.core.jit import Array
 from xunmix.core.known import dependent_spectra, learn_around
 from xunmix.core.learned import Learned
@@ -175,5 +176,6 @@ def _require_unique_fractions(known: Known, constraint: str) -> None:
     if dependent:
         raise UnmixError(
             f"Of the spectra {dependent}, one is a mix or a multiple of the others, or is zero, so "
-            f"with constraint={constraint!r} their fractions are not unique. Drop it. {library_calls}"
+            f"with constraint={constraint!r} their fractions are not unique. Drop it. "
+            + library_calls
         )

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xunmix.core.fit_check import FitCheck, Misfits, Reference
+from xunmix.core.check.misfits import Misfits, Reference
+from xunmix.core.check.verdict import FitCheck
 from xunmix.core.jit import Array
 from xunmix.core.learned import Learned
-from xunmix.core.maps import PointMaps, PosteriorMaps
+from xunmix.core.maps import PointMaps, PosteriorMaps, WeightedMaps
 from xunmix.core.prior import AbundancePrior
 from xunmix.errors import UnmixError
 from xunmix.labelled import schema
@@ -76,6 +77,8 @@ def maps_of(
     values: dict[str, Any] = {}
     if interval is None:
         kernel = PointMaps(model, used, source.nodata)
+    elif noise is not None:
+        kernel = WeightedMaps(model, used, source.nodata, interval)
     else:
         reference = reference or scene_reference(source, learned, used, pixels)
         misfits = Misfits(learned.endmembers, learned.noise_sd, learned.constraint, reference, used)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xunmix.core.fit_check import Reference
+from xunmix.core.check.misfits import Law, Reference
+from xunmix.core.check.reference import MOST_PIXELS, learn_reference
 from xunmix.core.jit import Array
 from xunmix.core.learned import Learned
-from xunmix.core.reference import MOST_PIXELS, learn_reference
 from xunmix.core.validity import blank_fills, complete_pixels
 from xunmix.labelled.source import Source
 from xunmix.tiles.scan import scan
@@ -25,16 +25,16 @@ def scene_reference(
 
 
 def reference_variables(reference: Reference) -> dict[str, Any]:
-    values = {"fit_tails": reference.tails, "fit_shade_sd": float(reference.shade)}
+    values = {"fit_tails": np.array(reference.laws), "fit_shade_sd": float(reference.shade)}
     return values | ({"fit_patterns": reference.patterns} if len(reference.patterns) else {})
 
 
 def stored_reference(
     result: xr.Dataset, spectral: dict[str, Array], used: Array, factor: float
 ) -> Reference | None:
-    """The result's reference, if it has one, on the used bands in units ``factor`` times its own."""
+    """The result's reference, if any, on the used bands in units ``factor`` times its own."""
     if not {"fit_tails", "fit_shade_sd"} <= {*result}:
         return None
     patterns = spectral.get("fit_patterns", np.empty((0, len(used))))[:, used] * factor
     tails = result["fit_tails"].transpose("fit_part", "fit_term").values
-    return Reference(patterns, float(result["fit_shade_sd"]), tails)
+    return Reference(patterns, float(result["fit_shade_sd"]), tuple(Law(*row) for row in tails))

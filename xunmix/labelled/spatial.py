@@ -6,8 +6,15 @@ from typing import Any
 
 from xunmix.core.jit import Array
 from xunmix.core.maps import PointMaps, PosteriorMaps
-from xunmix.core.spatial import Axes, Scores, SpatialMaps
-from xunmix.core.strength import FEWEST_PAIRS, Windows, axis_noise, band_noise, best_strength
+from xunmix.core.spatial.axes import Axes
+from xunmix.core.spatial.maps import Scores, SpatialMaps
+from xunmix.core.spatial.strength import (
+    FEWEST_PAIRS,
+    Windows,
+    axis_noise,
+    band_noise,
+    best_strength,
+)
 from xunmix.errors import UnmixError
 from xunmix.labelled.assemble import make_maps, split_layers
 from xunmix.labelled.source import Source
@@ -69,7 +76,7 @@ def _learn(source: Source, axes: Axes, noise_sd: Array, spatial: float | str) ->
             f"The endmembers fit {len(noise_sd)} bands exactly, so the spatial prior cannot tell "
             "noise from texture. Give the noise with abundances(..., noise=), or pass spatial=0."
         )
-    noise = axis_noise(windows, axes, noise_sd if band_sd is None else band_sd)
+    noise = axis_noise(axes, noise_sd if band_sd is None else band_sd)
     strength = best_strength(windows, axes, noise) if spatial == "auto" else float(spatial)
     return SpatialMaps(axes, noise, strength) if strength else None
 

@@ -78,7 +78,7 @@ def _apply(
 
 
 def _pieces(start: int, stop: int, halo: int) -> list[tuple[slice, slice, slice]]:
-    """For each piece: what it sees of the block, its own part of that, and its place in the output."""
+    """What each piece sees of the block, its own part of that, and its place in the output."""
     cuts = np.linspace(start, stop, -(-(stop - start) // _PIECE) + 1).round().astype(int)
     pieces = []
     for low, high in pairwise(cuts):

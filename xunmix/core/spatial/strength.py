@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from xunmix.core.field import smooth
 from xunmix.core.jit import Array
 from xunmix.core.noise import QUIETEST, rms
-from xunmix.core.spatial import Axes, as_planes, as_rows
+from xunmix.core.spatial.axes import Axes, as_rows
+from xunmix.core.spatial.field import smooth
 
 FEWEST_PAIRS = 16
 _MOST_PAIRS = 2048
@@ -63,10 +63,8 @@ def band_noise(windows: Windows, axes: Axes, guess: Array) -> Array | None:
     return guess * np.sqrt(variance / np.maximum(1 - np.square(span).sum(axis=1), 1e-3))
 
 
-def axis_noise(windows: Windows, axes: Axes, band_sd: Array) -> Array:
-    amounts = axes.maps.solve(windows.scores[~np.isnan(windows.left)]).sum(axis=0)
-    typical = amounts / (amounts.sum() or 1.0)
-    return axes.noise(np.maximum(band_sd, QUIETEST * rms(axes.maps.model.endmembers)), typical)
+def axis_noise(axes: Axes, band_sd: Array) -> Array:
+    return axes.noise(np.maximum(band_sd, QUIETEST * rms(axes.maps.model.endmembers)))
 
 
 def best_strength(windows: Windows, axes: Axes, noise: Array) -> float:
@@ -88,16 +86,16 @@ class _Risk:
     """Stein's unbiased estimate of each pixel's squared error, less a constant.
 
     It is |estimate - observation|^2 plus twice their covariance, which is measured by nudging the
-    observations at random (Ramani, Blu and Unser, 2008).
+    observations at random.
     """
 
     def __init__(self, windows: Windows, axes: Axes, noise: Array) -> None:
         observed = axes.observe(windows.scores)
         self.axes, self.noise = axes, noise
-        self.values, self.weight = as_planes(observed, windows.left, windows.values.shape[:2])
+        self.values, self.weight = observed.as_planes(windows.left, windows.values.shape[:2])
         signs = np.random.default_rng(0).choice([-1.0, 1.0], self.values.shape)
         self.probe = (
-            signs * np.sqrt(noise[:, None, None]) / observed.brightness.reshape(self.weight.shape)
+            signs * np.sqrt(noise[:, None, None]) / observed.light.reshape(self.weight.shape)
         )
 
     def __call__(self, strength: float) -> Array:

@@ -1,0 +1,95 @@
+"""Point maps: each pixel's best abundances."""
+
+import math
+
+import numpy as np
+
+from xunmix.core.check.verdict import FitCheck
+from xunmix.core.gaussian import LeastSquares
+from xunmix.core.jit import Array, kernel
+from xunmix.core.maps.model import PixelModel
+from xunmix.core.projection import Projector
+from xunmix.core.solver import affine, solve_nonnegative
+
+
+class PointMaps:
+    """The best abundances under the constraint, with the residual."""
+
+    strip_pixels = 8192
+    check: FitCheck | None = None
+
+    def __init__(self, model: PixelModel, used: Array, nodata: tuple[float, ...]) -> None:
+        self.model, endmembers = model, model.endmembers
+        centre = endmembers.mean(axis=0)
+        rows = np.concatenate([endmembers, model.encoder])
+        self.projector = Projector.spanning(rows, centre, used, nodata)
+        self.squares = LeastSquares.of(model.whitened)
+        matrix, offset, self.cov = self.squares.given_sum(model.prior.spread)
+        self.to_mean = self.from_scores(matrix, offset)
+        basis, centre = self.projector.basis[:, used], self.projector.centre[used]
+        self.mix_scores = endmembers @ basis.T / self.projector.unit
+        self.centre_scores = basis @ centre / self.projector.unit
+        self.layers: dict[str, int | None] = {"abundances": len(endmembers), "rmse": None}
+        if model.constraint == "scaled":
+            self.layers["brightness"] = None
+
+    def from_scores(self, matrix: Array, offset: Array) -> tuple[Array, Array]:
+        """Restate a linear function of the whitened pixel as one of the projector's scores."""
+        on_scores, constant = self.projector.linear(matrix.T @ self.model.encoder)
+        return on_scores, constant + offset
+
+    def solve(self, scores: Array) -> Array:
+        mean = affine(scores, *self.to_mean)
+        return mean if self.model.constraint == "none" else solve_nonnegative(mean, self.cov[None])
+
+    def project(self, strip: Array) -> tuple[Array, Array]:
+        """Scores and leftovers. Invalid pixels get the scores of the centre, and a NaN leftover."""
+        scores, left = self.projector(strip)
+        invalid = np.isnan(left)
+        if invalid.any():
+            scores[invalid] = 0
+        return scores, left
+
+    def finish(self, amounts: Array, scores: Array, left: Array) -> Array:
+        """The layers abundances, rmse and, if it is free, brightness."""
+        scaled = self.model.constraint == "scaled"
+        out = np.empty((amounts.shape[1] + 1 + scaled, len(amounts)), np.float32)
+        per_band = self.projector.unit / math.sqrt(self.model.endmembers.shape[1])
+        _write(amounts, scores, left, self.mix_scores, self.centre_scores, per_band, scaled, out)
+        return out
+
+    def __call__(self, strip: Array, *others: Array) -> Array:
+        scores, left = self.project(strip)
+        return self.finish(self.solve(scores), scores, left)
+
+
+@kernel
+def _write(
+    amounts: Array,
+    scores: Array,
+    left: Array,
+    mix_scores: Array,
+    centre_scores: Array,
+    per_band: float,
+    scaled: bool,
+    out: Array,
+) -> None:
+    k = amounts.shape[1]
+    columns = mix_scores.T.copy()
+    for n in range(len(amounts)):
+        energy, total = left[n], 0.0
+        for r in range(len(columns)):
+            residual = scores[n, r] + centre_scores[r]
+            for j in range(k):
+                residual -= amounts[n, j] * columns[r, j]
+            energy += residual * residual
+        for j in range(k):
+            total += amounts[n, j]
+        blank = 0 * left[n]
+        factor, even = 1.0, 0.0
+        if scaled:  # a pixel that no mix can approach is black, and of no material in particular
+            factor, even = (1 / total, 0.0) if total > 0 else (0.0, 1 / k)
+            out[k + 1, n] = total + blank
+        for j in range(k):
+            out[j, n] = amounts[n, j] * factor + even + blank
+        out[k, n] = math.sqrt(energy) * per_band

@@ -1,0 +1,102 @@
+"""Posterior maps: summaries of each pixel's posterior."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from xunmix.core.check.verdict import CHECK_LAYERS, FitCheck
+from xunmix.core.jit import Array
+from xunmix.core.maps.model import PixelModel
+from xunmix.core.maps.point import PointMaps
+from xunmix.core.marginals import summarise
+from xunmix.core.propagation import condition_on_sum, propagate
+from xunmix.core.solver import affine
+
+_COVARIANCE_BYTES = 2**20  # of one strip's covariances, which should stay in cache
+
+
+class PosteriorMaps(PointMaps):
+    """Each pixel's posterior mean, spread and interval."""
+
+    def __init__(
+        self,
+        model: PixelModel,
+        used: Array,
+        nodata: tuple[float, ...],
+        level: float,
+        check: FitCheck | None = None,
+    ) -> None:
+        super().__init__(model, used, nodata)
+        k, size = model.whitened.shape
+        self.level, self.check = level, check
+        self.strip_pixels = max(_COVARIANCE_BYTES // (8 * k * k), 256)
+        self.to_free = self.from_scores(*self.squares.estimator)
+        self.to_whitened = self.from_scores(np.eye(size), np.zeros(size))
+        self.doubt = None if model.draws is None else self._endmember_doubt(model.draws)
+        names = ["abundances_sd", "abundances_lower", "abundances_upper"]
+        self.layers |= dict.fromkeys([*names, "presence"], k)
+        self.layers |= {} if check is None else CHECK_LAYERS
+
+    def _endmember_doubt(self, draws: Array) -> Array:
+        """The covariance that uncertain endmembers add, as a linear function of a_i a_j, i <= j."""
+        k = draws.shape[1]
+        shifts = (draws - draws.mean(axis=0)) @ self.model.encoder.T @ self.squares.estimator[0]
+        flat = shifts.reshape(len(draws), -1)
+        products = (flat.T @ flat / len(draws)).reshape(k, k, k, k).transpose(0, 2, 1, 3)
+        rows, columns = np.triu_indices(k)
+        both = products[rows, columns] + products[columns, rows] * (rows != columns)[:, None, None]
+        return both.reshape(len(rows), -1)
+
+    def gaussians(self, scores: Array) -> tuple[Array, Array, Array]:
+        """Each pixel's anchored mean, its covariance at unit precision, and its precision."""
+        covs, precision = self.squares.cov[None], np.ones(len(scores))
+        if self.doubt is not None or self.model.freedom < math.inf:
+            amounts = self.solve(scores)
+        if self.model.freedom < math.inf:
+            precision = self._t_precision(scores, amounts)
+        if self.doubt is not None:
+            rows, columns = np.triu_indices(amounts.shape[1])
+            pairs = np.ascontiguousarray(
+                amounts[:, rows] * amounts[:, columns] * precision[:, None]
+            )
+            covs = affine(pairs, self.doubt, covs.ravel()).reshape(-1, *covs.shape[1:])
+        return affine(scores, *self.to_free), covs, precision
+
+    def _t_precision(self, scores: Array, amounts: Array) -> Array:
+        """The precision of the normal that has the same 90% interval as the pixel's t."""
+        whitened, freedom = self.model.whitened, self.model.freedom
+        k, size = whitened.shape
+        residual = affine(scores, *self.to_whitened) - affine(amounts, whitened, np.zeros(size))
+        remaining = freedom + np.maximum(
+            size - np.arange(k + 1) + (self.model.prior.spread == 0), 0
+        )
+        shrunk = remaining * (ndtri(0.95) / stdtrit(remaining, 0.95)) ** 2
+        misfit = np.einsum("nd,nd->n", residual, residual)
+        return shrunk[np.count_nonzero(amounts, axis=1)] / (freedom + misfit)
+
+    def given_sum(self, gaussians: tuple[Array, ...]) -> tuple[Array, Array]:
+        """Each pixel's mean and covariance once the prior on the sum has acted."""
+        means, covs, precision = gaussians
+        anchor, spread = self.squares.anchor, self.model.prior.spread
+        return condition_on_sum(means, covs, precision, anchor, spread)[:2]
+
+    def __call__(self, strip: Array, *others: Array) -> Array:
+        scores, left = self.project(strip)
+        layers = self.summary(*self.given_sum(self.gaussians(scores)), scores, left)
+        if self.check is None:
+            return layers
+        return np.concatenate([layers, self.check(strip, np.isnan(left))])
+
+    def summary(self, mean: Array, cov: Array, scores: Array, left: Array) -> Array:
+        """All layers but the check's, from Gaussians that it overwrites."""
+        prior, constraint = self.model.prior, self.model.constraint
+        if constraint == "none":
+            sd = np.sqrt(np.einsum("nkk->kn", cov))
+            reach = ndtri(0.5 + self.level / 2) * sd
+            spreads = np.concatenate([sd, mean.T - reach, mean.T + reach, np.ones_like(sd)])
+        else:
+            posterior = propagate(mean, cov, prior.absence)
+            spreads = summarise(*posterior[:5], self.level, constraint != "nonnegative")
+        spreads[:, np.isnan(left)] = np.nan
+        return np.concatenate([self.finish(mean, scores, left), spreads], dtype=np.float32)

@@ -1,0 +1,60 @@
+"""Posterior maps for noise that is known value by value."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from xunmix.core.check.verdict import CHECK_LAYERS, verdicts
+from xunmix.core.jit import Array
+from xunmix.core.maps.model import PixelModel
+from xunmix.core.maps.posterior import PosteriorMaps
+from xunmix.core.solver import affine, solve_nonnegative
+
+
+class WeightedMaps(PosteriorMaps):
+    """A second strip gives each value's noise, which is also all that the check of fit allows."""
+
+    def __init__(
+        self, model: PixelModel, used: Array, nodata: tuple[float, ...], level: float
+    ) -> None:
+        super().__init__(model, used, nodata, level)
+        self.layers |= CHECK_LAYERS
+
+    def __call__(self, strip: Array, *others: Array) -> Array:
+        scores, left = self.project(strip)
+        values, weights = self._values(strip, others[0], left)
+        mean, cov = self.given_sum(self._gaussians(values, weights, left))
+        checked = verdicts(self._pvalue(values, weights, mean, cov), np.isnan(left))
+        return np.concatenate([self.summary(mean, cov, scores, left), checked])
+
+    def _values(self, strip: Array, noise: Array, left: Array) -> tuple[Array, Array]:
+        """Values and their inverse variances over the used bands; zeros where there are none."""
+        used = self.projector.used
+        sd = noise.reshape(len(left), -1)[:, used].astype(float)
+        known = (sd > 0) & ~np.isnan(left)[:, None]
+        weights = np.ascontiguousarray(np.where(known, sd, np.inf) ** -2.0)
+        return np.where(known, strip.reshape(len(left), -1)[:, used], 0), weights
+
+    def _gaussians(self, values: Array, weights: Array, left: Array) -> tuple[Array, ...]:
+        """As ``gaussians``, for noise that is known value by value. Marks pixels that lack it."""
+        endmembers = self.model.endmembers
+        k, anchor = len(endmembers), self.squares.anchor
+        left[np.count_nonzero(weights, axis=1) < min(endmembers.shape)] = np.nan
+        products = (endmembers[:, None] * endmembers).reshape(k * k, -1).T.copy()
+        grams = affine(weights, products, np.full(k * k, anchor)).reshape(-1, k, k)
+        grams[np.isnan(left)] = np.eye(k)
+        grams += 1e-13 * np.einsum("nkk->n", grams)[:, None, None] * np.eye(k)
+        covs = np.linalg.inv(grams)
+        pulls = affine(
+            np.ascontiguousarray(values * weights), endmembers.T.copy(), np.full(k, anchor)
+        )
+        return np.einsum("nij,nj->ni", covs, pulls), covs, np.ones(len(left))
+
+    def _pvalue(self, values: Array, weights: Array, mean: Array, cov: Array) -> Array:
+        """Under such noise the best mix leaves a chi-squared."""
+        constraint, endmembers = self.model.constraint, self.model.endmembers
+        amounts = mean if constraint == "none" else solve_nonnegative(mean, cov)
+        residual = values - affine(amounts, endmembers, np.zeros(endmembers.shape[1]))
+        fitted = np.count_nonzero(amounts, axis=1) - (constraint == "full")
+        freedom = np.count_nonzero(weights, axis=1) - fitted
+        misfit = np.einsum("nm,nm,nm->n", residual, residual, weights)
+        return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), misfit), 1.0)

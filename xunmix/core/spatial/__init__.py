@@ -1,0 +1,1 @@
+"""The spatial prior: an edge-preserving Markov random field on the abundances."""
