@@ -3,7 +3,7 @@
 from xunmix import datasets, metrics
 from xunmix.accessor import UnmixAccessor
 from xunmix.errors import UnmixError, UnmixWarning
-from xunmix.io.cube import open_cube
+from xunmix.io.cube import open_cube, open_emit_mask
 from xunmix.io.library import open_library
 from xunmix.io.store import open_result
 from xunmix.model import Model
@@ -18,6 +18,7 @@ __all__ = [
     "datasets",
     "metrics",
     "open_cube",
+    "open_emit_mask",
     "open_library",
     "open_result",
 ]

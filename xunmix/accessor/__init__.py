@@ -2,14 +2,24 @@
 
 import xarray as xr
 
+from xunmix.accessor.blind import BlindMethods
 from xunmix.accessor.known import KnownMethods
 from xunmix.accessor.library import LibraryMethods
 from xunmix.accessor.maps import MapMethods
 from xunmix.accessor.prepare import PrepareMethods
+from xunmix.accessor.result import ResultMethods
 from xunmix.accessor.store import StoreMethods
 
 
 @xr.register_dataset_accessor("unmix")
 @xr.register_dataarray_accessor("unmix")
-class UnmixAccessor(KnownMethods, PrepareMethods, MapMethods, StoreMethods, LibraryMethods):
+class UnmixAccessor(
+    BlindMethods,
+    KnownMethods,
+    ResultMethods,
+    PrepareMethods,
+    MapMethods,
+    StoreMethods,
+    LibraryMethods,
+):
     """Hyperspectral unmixing of a cube, and the tools for its result."""

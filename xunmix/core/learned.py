@@ -32,7 +32,6 @@ class Learned:
 
     @classmethod
     def general(cls, endmembers: Array, mixture: Mixture, subspace: Subspace) -> "Learned":
-        departs = subspace.scatter or subspace.freedom < math.inf
         return cls(
             endmembers,
             subspace.noise_sd,
@@ -40,7 +39,7 @@ class Learned:
             "scaled" if mixture.prior.spread else "full",
             subspace.freedom,
             subspace.scatter,
-            np.linalg.cholesky(mixture.scale).T @ subspace.decoder if departs else None,
+            np.linalg.cholesky(mixture.scale).T @ subspace.decoder if subspace.departs else None,
         )
 
     def reordered(self, order: Array) -> "Learned":

@@ -52,6 +52,14 @@ class Evaluation(NamedTuple):
     posterior: Posterior
     each: Array  # each pixel's log likelihood
     total: float
+    settled: bool = False  # whether a maximisation ended here for want of gain
+
+    @property
+    def moments(self) -> Array:
+        """The weighted sum of a a' over the pixels."""
+        mean, weight = self.posterior.mean, self.mixture.precision
+        held = (mean.T * weight) @ mean + np.tensordot(weight, self.posterior.cov, 1)
+        return held + 1e-9 * np.trace(held) * np.eye(len(held))
 
 
 def evaluate(problem: Problem, mixture: Mixture) -> Evaluation:
@@ -76,10 +84,12 @@ def evaluate(problem: Problem, mixture: Mixture) -> Evaluation:
     return Evaluation(mixture, posterior, each, float(each.sum()))
 
 
-def maximise(problem: Problem, mixture: Mixture, steps: int, tolerance: float) -> Evaluation:
+def maximise(
+    problem: Problem, mixture: Mixture, steps: int, tolerance: float, damping: float = 0.1
+) -> Evaluation:
     """Newton steps for the endmembers, side by side with lengthened EM steps for the rest."""
     best = evaluate(problem, mixture)
-    damping, stride, small_gains = 0.1, 1.0, 0
+    stride, small_gains = 1.0, 0
     proposal = _Proposal(problem, best)
     for _ in range(steps):
         trial = evaluate(problem, proposal.at(damping, stride))
@@ -91,7 +101,7 @@ def maximise(problem: Problem, mixture: Mixture, steps: int, tolerance: float) -
             damping, stride = min(max(damping * 6, proposal.softest / 3), 3.0), 1.0
         small_gains = 0 if gain > tolerance else small_gains + 1
         if small_gains >= 4:
-            break
+            return best._replace(settled=True)
     return best
 
 
@@ -153,9 +163,7 @@ def capped_scale(endmembers: Array, scatter: Array, cap: float) -> Array:
 def spectra(problem: Problem, now: Evaluation) -> Array:
     """The endmembers over all bands: off the subspace, the pixels' regression on abundances."""
     mean, weight, subspace = now.posterior.mean, now.mixture.precision, problem.subspace
-    held = (mean.T * weight) @ mean + np.tensordot(weight, now.posterior.cov, 1)
-    held += 1e-9 * np.trace(held) * np.eye(len(held))
-    regressed = np.linalg.solve(held, (mean.T * weight) @ problem.pixels)
+    regressed = np.linalg.solve(now.moments, (mean.T * weight) @ problem.pixels)
     full = regressed + (now.mixture.endmembers - subspace.scores(regressed)) @ subspace.decoder
     full[: len(problem.fixed)] = problem.fixed
     return full

@@ -81,7 +81,9 @@ def lone_outliers(pixels: Array) -> Array:
         whitened = values @ _precision(values[~outlying])
         distance = np.einsum("nm,nm->n", whitened, values)
         distance = np.where(outlying, distance, distance / np.maximum(1 - distance, 1e-9))
-        limit = max(_OUTLYING * np.median(distance), 2 * np.quantile(distance, 0.9))
+        # Noise-free pixels span few directions, and a pure one among them is no outlier.
+        usual = max(np.median(distance), 0.5 * values.shape[1] / n_pixels)
+        limit = max(_OUTLYING * usual, 2 * np.quantile(distance, 0.9))
         found = distance > limit * (1 + 30 / values.shape[1])
         if (found == outlying).all():
             break

@@ -18,7 +18,7 @@ from xunmix.core.starts import pure_pixels
 from xunmix.core.subspace import Subspace, find_subspace
 from xunmix.model import Model
 
-_SEARCH_PIXELS = 2000
+SEARCH_PIXELS = 2000
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 10, 25, 100
 _FINALISTS = 3
 _SHARPEST_START = 0.01  # noise, as a share of the simplex, below which a fit begins blurred
@@ -35,7 +35,11 @@ class GeneralFit:
 
     @property
     def endmembers(self) -> Array:
-        return spectra(self.problem, self.best)
+        return self.clipped(spectra(self.problem, self.best))
+
+    def clipped(self, endmembers: Array) -> Array:
+        free = np.arange(len(endmembers))[:, None] >= len(self.problem.fixed)
+        return np.where(free & self.problem.subspace.nonnegative, endmembers.clip(0), endmembers)
 
 
 def fit_general(
@@ -53,7 +57,7 @@ def fit_general(
     if not subspace.scatter:
         rows = rows[clumps.without_backgrounds(subspace.scores(pixels[rows]), k)]
     problem = pose(pixels[rows], subspace, model, fixed)
-    small = problem.among(slice(_SEARCH_PIXELS))
+    small = problem.among(slice(SEARCH_PIXELS))
     starts = [subspace.scores(start)] if start is not None else list(_starts(small, k, rng))
     best, *others = _race(small, [_with_fixed(each, problem) for each in starts], model)
     best = refine(problem, best.mixture)
@@ -70,14 +74,13 @@ def fit_from(problem: Problem, start: Array, model: Model) -> tuple[Problem, Eva
 
 
 def pose(pixels: Array, subspace: Subspace, model: Model, fixed: Array) -> Problem:
-    departs = bool(subspace.scatter) or subspace.freedom < math.inf
     return Problem(
         pixels,
         subspace.scores(pixels),
         subspace,
         learn_faces=model.faces == "auto",
         learn_spread=model.brightness == "auto" and subspace.shaded,
-        learn_scatter=departs and model.scatter == "auto",
+        learn_scatter=subspace.departs and model.scatter == "auto",
         fixed=fixed,
     )
 

@@ -16,7 +16,7 @@ from xunmix.model import Model
 # Directions kept beyond the endmembers' own. More would let sensor noise, which is normal, outvote
 # the materials' scatter, which is not, on how far to trust a pixel.
 SPARE = 2
-_CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
+CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Subspace:
     shaded: bool  # whether the pixels leave the plane of sums to one
     nonnegative: bool
 
+    @property
+    def departs(self) -> bool:
+        """Whether what no mix explains is more than the sensor's normal noise."""
+        return bool(self.scatter) or self.freedom < math.inf
+
     def scores(self, pixels: Array) -> Array:
         return pixels @ self.encoder.T
 
@@ -47,7 +52,7 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
     both = np.concatenate([pixels, fixed]) / shape
     centred_sizes, _ = noise.principal_axes(both - both.mean(axis=0))
     variance = _noise_variance(sizes, centred_sizes, n_pixels, k)
-    edge = _CLEAR * variance * noise.noise_edge(n_pixels, n_bands - k)
+    edge = CLEAR * variance * noise.noise_edge(n_pixels, n_bands - k)
     noise_sd = shape * math.sqrt(variance)
     scatter = 0.0
     if model.scatter != "auto":
@@ -64,7 +69,7 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
     off_span, cap = np.eye(spare.shape[1]), 1.0
     if spare.size and (scatter or freedom < math.inf):
         off_span = noise.t_scale(spare, freedom)[0]
-        inflation = edge / _CLEAR / variance - 1  # what picking the top directions adds by chance
+        inflation = edge / CLEAR / variance - 1  # what picking the top directions adds by chance
         chance = inflation * np.square(axes[k] * noise_sd / metric).sum()
         largest = np.linalg.eigvalsh(off_span)[-1]
         cap = largest * max(1 - chance / np.square(spare[:, 0]).mean(), 0.1)
@@ -96,16 +101,18 @@ def _axes(values: Array, fixed: Array) -> tuple[Array, Array]:
 
 
 def _noise_variance(sizes: Array, centred_sizes: Array, n_pixels: int, k: int) -> float:
-    """Of the white part alone: directions that stand clear of the noise are set aside in turn."""
-    least = noise.QUIETEST**2 * sizes.mean()
-    if len(sizes) <= k:
-        return max(plane_noise_variance(centred_sizes, n_pixels, k), least)
-    rank, most = k, min(len(sizes), n_pixels) // 4
+    if len(sizes) > k:
+        return white_variance(sizes, n_pixels, k, min(len(sizes), n_pixels) // 4)
+    return max(plane_noise_variance(centred_sizes, n_pixels, k), noise.QUIETEST**2 * sizes.mean())
+
+
+def white_variance(sizes: Array, n_pixels: int, rank: int, most: int) -> float:
+    """Of the white part alone: past ``rank``, directions clear of the noise are set aside in turn."""
     variance = noise.residual_variance(sizes, n_pixels, rank)
-    while rank < most and sizes[rank] > _CLEAR * variance * noise.noise_edge(n_pixels, len(sizes)):
+    while rank < most and sizes[rank] > CLEAR * variance * noise.noise_edge(n_pixels, len(sizes)):
         rank += 1
         variance = noise.residual_variance(sizes, n_pixels, rank)
-    return max(variance, least)
+    return max(variance, noise.QUIETEST**2 * sizes.mean())
 
 
 def plane_noise_variance(centred_sizes: Array, n_pixels: int, k: int) -> float:

@@ -20,10 +20,11 @@ from xunmix.tiles.apply import Pixels
 from xunmix.tiles.scan import glance, scan
 
 MOST_BANDS = 8192
-_RESERVED_DIMS = ("endmember", "chain", "draw", "pattern", "sampled")
+_RESERVED_DIMS = ("endmember", "chain", "draw", "pattern", "sampled", "solver_step")
 _LARGEST_LOADED = 256 * 2**20
 _SAMPLE_VALUES = 2**24
 _FEWEST_GLANCED = 64
+_IMAGE_GAP = 10
 
 
 class Sample(NamedTuple):
@@ -96,6 +97,13 @@ class Source:
         if len(values) < min(_FEWEST_GLANCED, len(kept)):
             return self.sample(2048, 0, k, allowed)
         return Sample(values, np.empty(0, int), used)
+
+    def places(self, position: Array) -> Array:
+        """(pixel, 2) rows and columns of flat positions. Images lie side by side, well apart."""
+        rows, columns = (1, *self.pixels.shape[:-1])[-2:]
+        image, within = np.divmod(position, rows * columns)
+        y, x = np.divmod(within, columns)
+        return np.column_stack([y + image * 2 * (rows + _IMAGE_GAP), x]).astype(float)
 
     def _valid(self, pixels: Array, good: Array, k: int) -> tuple[Array, Array, Array]:
         """Dead bands go first, so that they do not take every pixel with them."""

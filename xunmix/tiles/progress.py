@@ -48,7 +48,9 @@ def compute(*collections: Any, description: str, progress: bool | None = None) -
 
 
 @contextmanager
-def bar(total: float | None, description: str, progress: bool | None = None) -> Iterator[Any]:
+def bar(
+    total: float | None, description: str, progress: bool | None = None, unit: str | None = None
+) -> Iterator[Any]:
     """A progress bar for a loop, which appears only if the loop takes long.
 
     Parameters
@@ -57,6 +59,8 @@ def bar(total: float | None, description: str, progress: bool | None = None) -> 
         The number of steps.
     description, progress
         As for :func:`compute`.
+    unit
+        What is counted, for a loop that has no total.
 
     Yields
     ------
@@ -71,7 +75,7 @@ def bar(total: float | None, description: str, progress: bool | None = None) -> 
         delay=QUIET_SECONDS,
         mininterval=_POLL_SECONDS if watched else _LOG_SECONDS,
         miniters=0,
-        bar_format=_FORMAT,
+        bar_format=_FORMAT if unit is None else f"{{desc}}: {{n}} {unit} | {{elapsed}}",
     )
     with closing(meter):
         yield meter

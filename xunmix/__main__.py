@@ -1,0 +1,5 @@
+"""``python -m xunmix``."""
+
+from xunmix.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,181 @@
+"""The ``xunmix`` command: a thin layer over the Python calls."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import dask
+import xarray as xr
+
+import xunmix
+from xunmix.core.maps import CONSTRAINTS
+from xunmix.errors import MissingExtraError, UnmixError, UnmixWarning, require
+from xunmix.io.store import check_output
+from xunmix.labelled.describe import describe_cube
+
+_DEMO_TITLE = "Simulated kernels of xunmix demo"
+_LIBRARY_OPTIONS = ("by", "sparse", "constraint", "scale")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UnmixWarning)  # the summary states them
+            options.run(options)
+    except (UnmixError, OSError) as error:
+        print(f"xunmix: {_as_flags(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("xunmix: interrupted. --resume finishes a write that had begun.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _as_flags(message: str) -> str:
+    for name in ("overwrite", "resume", "sparse"):
+        message = message.replace(f"{name}=True", f"--{name}")
+    return message
+
+
+def _demo(options: argparse.Namespace) -> None:
+    overwrite = options.overwrite or _is_demo(options.output)
+    check_output(options.output, overwrite)
+    scene = xunmix.datasets.kernels(2)
+    result = xunmix.metrics.matched(scene.cube.unmix(3), scene.endmembers)
+    result.assign_attrs(title=_DEMO_TITLE).unmix.to_zarr(options.output, overwrite)
+    angles = xunmix.metrics.spectral_angles(result, scene.endmembers)
+    error = xunmix.metrics.abundance_rmse(result, scene.abundances, scene.endmembers)
+    print(result.unmix.summary(), "\n\nError against the truth", sep="")
+    for name, angle in angles.to_series().items():
+        print(f"  {name:<20}{angle:.2f} degrees")
+    print(f"  {'abundances':<20}{error:.4f} root mean square\n\nWrote {options.output}", flush=True)
+    if options.report:
+        page = _page_beside(options.output)
+        try:
+            result.unmix.report(page, overwrite=overwrite)
+            print(f"Wrote {page}")
+        except MissingExtraError as missing:
+            print(f"No report was written. {missing}")
+
+
+def _is_demo(path: str) -> bool:
+    try:
+        return xunmix.open_result(path).attrs.get("title") == _DEMO_TITLE
+    except (UnmixError, OSError):
+        return False
+
+
+def _page_beside(store: str) -> Path:
+    return Path(Path(store).name if "://" in store else store).with_suffix(".html")
+
+
+def _run(options: argparse.Namespace) -> None:
+    _check_run(options)
+    check_output(options.output, options.overwrite, options.resume)
+    cube = _open(options)
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set({"xunmix.progress": not options.quiet}))
+        if options.scheduler:
+            stack.enter_context(require("distributed", "distributed").Client(options.scheduler))
+        result = _unmix(cube, options)
+        result.unmix.to_zarr(options.output, options.overwrite, options.resume)
+        stored = xunmix.open_result(options.output)
+        if not options.quiet:
+            totals = stored.unmix.totals().to_string(float_format="{:.4g}".format)
+            print(stored.unmix.summary(), totals, f"Wrote {options.output}", sep="\n\n")
+        elif stored.attrs["warnings"]:
+            print(stored.attrs["warnings"], file=sys.stderr)
+
+
+def _check_run(options: argparse.Namespace) -> None:
+    if options.library and (options.k is not None or options.classic):
+        raise UnmixError(
+            "--library maps known spectra, so -k and --classic do not apply. Drop them."
+        )
+    given = [f"--{name}" for name in _LIBRARY_OPTIONS if getattr(options, name) is not None]
+    if given and not options.library:
+        raise UnmixError(f"{given[0]} is for known spectra. Add --library FILE.")
+
+
+def _unmix(cube: xr.DataArray, options: argparse.Namespace) -> xr.Dataset:
+    if options.library:
+        chosen = {name: getattr(options, name) for name in _LIBRARY_OPTIONS}
+        chosen |= {"spatial": options.spatial or None, "seed": options.seed}
+        return cube.unmix.abundances(
+            xunmix.open_library(options.library), uncertainty=options.uncertainty, **chosen
+        )
+    model = xunmix.Model.classic() if options.classic else xunmix.Model()
+    fit = cube.unmix.nmf if options.uncertainty is False else cube.unmix.sample
+    return fit(options.k, model=replace(model, spatial=options.spatial), seed=options.seed)
+
+
+def _open(options: argparse.Namespace) -> xr.DataArray:
+    band = options.band
+    band = int(band) if band and band.lstrip("-").isdigit() else band
+    return xunmix.open_cube(options.file, variable=options.variable, band=band)
+
+
+def _info(options: argparse.Namespace) -> None:
+    print(describe_cube(_open(options)))
+
+
+def _report(options: argparse.Namespace) -> None:
+    page = options.output or _page_beside(options.store)
+    xunmix.open_result(options.store).unmix.report(page, overwrite=options.overwrite)
+    print(f"Wrote {page}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("xunmix", description="Unmix hyperspectral cubes.")
+    parser.add_argument("--version", action="version", version=xunmix.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    reading, writing = (argparse.ArgumentParser(add_help=False) for _ in range(2))
+    reading.add_argument("file", help="ENVI, GeoTIFF, netCDF, HDF5, zarr, .mat or .npy")
+    reading.add_argument("--variable", help="the array to read, in a file that has several")
+    reading.add_argument("--band", help="the spectral dimension's name or axis, if not plain")
+    writing.add_argument("--overwrite", action="store_true", help="replace an earlier output")
+
+    demo = commands.add_parser("demo", parents=[writing], help="unmix simulated grain kernels")
+    demo.add_argument("-o", "--output", default="xunmix-demo.zarr", help="default: %(default)s")
+    demo.add_argument("--no-report", dest="report", action="store_false", help="skip the HTML page")
+    demo.set_defaults(run=_demo)
+
+    run = commands.add_parser("run", parents=[reading, writing], help="unmix a file to zarr")
+    _add_run_options(run)
+    run.set_defaults(run=_run)
+
+    info = commands.add_parser("info", parents=[reading], help="show what is understood of a file")
+    info.set_defaults(run=_info)
+
+    report = commands.add_parser("report", parents=[writing], help="write a result as an HTML page")
+    report.add_argument("store", help="a result's zarr store")
+    report.add_argument("-o", "--output", help="default: beside the store")
+    report.set_defaults(run=_report)
+    return parser
+
+
+def _add_run_options(run: argparse.ArgumentParser) -> None:
+    add = run.add_argument
+    add("-k", type=int, help="the number of endmembers; by default it is estimated")
+    add("-o", "--output", required=True, help="a zarr store, which may be a URL")
+    add(
+        "--uncertainty",
+        action=argparse.BooleanOptionalAction,
+        help="intervals, or a point estimate; the default has them for -k and for --by",
+    )
+    add("--classic", action="store_true", help="the model of Arngren et al. (2009)")
+    add("--spatial", action="store_const", const="auto", default=0, help="use the spatial prior")
+    add("--library", nargs="+", metavar="FILE", help="map these known spectra instead")
+    add("--by", metavar="COLUMN", help="one fraction for each class in this column of the library")
+    add("--sparse", action="store_true", default=None, help="a few of the spectra in each pixel")
+    add("--constraint", choices=CONSTRAINTS, help="on the fractions of known spectra")
+    add("--scale", type=float, help="takes the library to the cube's units")
+    add("--seed", type=int, default=0)
+    add("--scheduler", metavar="ADDRESS", help="run on this dask.distributed scheduler")
+    add("--resume", action="store_true", help="finish an interrupted write")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")

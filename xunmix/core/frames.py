@@ -1,0 +1,138 @@
+"""The coordinates in which the chains of a fit run, and the way back to spectra."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from xunmix.core.classic import BALANCE, ClassicFit
+from xunmix.core.fit import PointFit
+from xunmix.core.jit import Array
+from xunmix.core.mixture import spectra, zero_margin
+from xunmix.core.sampler.target import Bounds, Target, shape_prior
+from xunmix.core.search import GeneralFit, refine
+from xunmix.core.volume import VolumePenalty
+from xunmix.model import Model
+
+_WIDTH = 10.0  # of the base prior, over the largest score
+_CHAIN_WORK = 49152  # pixels times endmembers
+_SCATTERED_PIXELS = 512  # for each endmember; more would not narrow what the model's error leaves
+_FEWEST_TO_REDUCE = 10  # pixels for each band, from which principal axes are as good as known
+_CLEAR_OF_ZERO = 0.2  # of an endmember's distance from the centre, band by band
+
+
+@dataclass(frozen=True)
+class Frame:
+    """With every band as a score, in units of its noise."""
+
+    target: Target
+    noise_sd: Array
+    exact: bool = True  # whether the chains see all the pixels that count, under their true model
+
+    def spectra(self, endmembers: Array, rng: np.random.Generator) -> Array:
+        return endmembers * self.noise_sd
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReducedFrame(Frame):
+    """In a subspace. Off it, the endmembers are a plain regression, which needs no chain."""
+
+    encoder: Array
+    decoder: Array
+    rest: Array
+    rest_root: Array  # of the covariance between endmembers, in a band of unit noise
+
+    def spectra(self, endmembers: Array, rng: np.random.Generator) -> Array:
+        shape = (*endmembers.shape[:-1], len(self.noise_sd))
+        errors = self.rest_root @ rng.standard_normal(shape, np.float32) * self.noise_sd
+        return (endmembers - errors @ self.encoder.T) @ self.decoder + self.rest + errors
+
+
+def sampling_weight(model: Model, n_pixels: int) -> float:
+    """The marginal likelihood already holds the volume, so "auto" adds one pixel's pull."""
+    return 1 / (BALANCE * n_pixels) if model.weight == "auto" else float(model.weight)
+
+
+def frame_of(fit: PointFit, model: Model) -> Frame:
+    if isinstance(fit.detail, ClassicFit):
+        return _classic(fit.detail, model)
+    return _general(fit.detail)
+
+
+def _classic(fit: ClassicFit, model: Model) -> Frame:
+    scores, reference = fit.objective.pixels, fit.path.endmembers
+    k, size = reference.shape
+    target = Target(
+        scores,
+        reference,
+        Bounds.on_scores(k, size) if fit.objective.nonnegative else Bounds.none(k, size),
+        fit.penalty_at(sampling_weight(model, len(scores))),
+        shape_prior(k, size, shaded=False),
+        _WIDTH * np.abs(scores).max(),
+        np.zeros(k),
+        n_fixed=fit.objective.n_fixed,
+    )
+    return Frame(target, np.full(size, fit.noise_sd))
+
+
+def _general(fit: GeneralFit) -> Frame:
+    problem, best, subspace = fit.problem, fit.best, fit.problem.subspace
+    k, n_bands = len(best.mixture.endmembers), problem.pixels.shape[1]
+    most = max(_SCATTERED_PIXELS * k, 2048) if subspace.departs else max(_CHAIN_WORK // k, 256 * k)
+    if len(problem.pixels) > most:
+        problem = problem.among(slice(most))
+        best = refine(problem, best.mixture)
+    full, noise_sd = spectra(problem, best), subspace.noise_sd
+
+    def target(scores: Array, reference: Array, bounds: Bounds, learn_noise: bool) -> Target:
+        prior = best.mixture.prior
+        return Target(
+            scores,
+            reference,
+            bounds,
+            VolumePenalty(np.eye(k), None, 1.0, True),
+            shape_prior(k, scores.shape[1], shaded=bool(prior.spread)),
+            _WIDTH * np.abs(scores).max(),
+            prior.absence,
+            problem.learn_faces,
+            prior.spread,
+            subspace.freedom,
+            (1e-3, 1e-3) if learn_noise else None,
+            len(problem.fixed),
+        )
+
+    if not subspace.departs and len(problem.pixels) < _FEWEST_TO_REDUCE * n_bands:
+        bounds = (Bounds.on_scores if subspace.nonnegative else Bounds.none)(k, n_bands)
+        reference = fit.clipped(full) / noise_sd
+        return Frame(target(problem.pixels / noise_sd, reference, bounds, True), noise_sd)
+    whitener = best.mixture.whitener
+    reference, decoder = (
+        best.mixture.endmembers @ whitener,
+        np.linalg.solve(whitener, subspace.decoder),
+    )
+    rest = full - reference @ decoder
+    bounds = Bounds.none(*reference.shape)
+    near_zero = (full < _CLEAR_OF_ZERO * np.abs(full - full.mean(axis=0))).any(axis=0)
+    if subspace.nonnegative and near_zero.any():
+        offset = rest + np.maximum(zero_margin(subspace), -full * (1 + 1e-9))
+        bounds = Bounds.through(decoder[:, near_zero], offset[:, near_zero])
+    free, rest_root = slice(len(problem.fixed), None), np.zeros((k, k))
+    rest_root[free, free] = np.linalg.inv(np.linalg.cholesky(best.moments[free, free])).T
+    return ReducedFrame(
+        target(problem.scores @ whitener, reference, bounds, False),
+        noise_sd,
+        not (subspace.departs and len(fit.rows) > most),
+        encoder=whitener.T @ subspace.encoder,
+        decoder=decoder,
+        rest=rest,
+        rest_root=rest_root,
+    )
+
+
+def noise_ratios(frame: Frame, variances: Array, rng: np.random.Generator) -> Array:
+    """Draws of the noise over its estimate. In a subspace they come from the bands left out."""
+    if frame.target.noise_prior is not None:
+        return np.sqrt(variances)
+    n_pixels, k = len(frame.target.scores), len(frame.target.reference)
+    freedom = n_pixels * max(len(frame.noise_sd) - k, 1)
+    return math.sqrt(freedom) / np.sqrt(rng.chisquare(freedom, variances.shape))

@@ -1,0 +1,43 @@
+"""What follows from a result with no further look at the cube."""
+
+import xarray as xr
+
+from xunmix.errors import UnmixError
+from xunmix.labelled import schema
+
+_TILE_VALUES = 2**23
+
+
+def reconstruct(result: xr.Dataset) -> xr.DataArray:
+    result = schema.require_result(result, "abundances", "endmembers")
+    amounts, spectra = result["abundances"], result["endmembers"].compute().astype("float32")
+    if "endmember" not in result.dims:
+        amounts, spectra = amounts.expand_dims("endmember"), spectra.expand_dims("endmember")
+    if "brightness" in result:
+        amounts = amounts * result["brightness"]
+    # A tile of the cube is larger than a tile of the maps by bands over endmembers.
+    room, chunks = _TILE_VALUES // spectra.shape[1], {}
+    for dim in reversed([dim for dim in amounts.dims if dim != "endmember"]):
+        chunks[dim] = max(min(max(amounts.chunksizes.get(dim, [amounts.sizes[dim]])), room), 1)
+        room //= chunks[dim]
+    cube = xr.dot(amounts.chunk(chunks | {"endmember": -1}), spectra.chunk(), dim="endmember")
+    inherited = {
+        "units": spectra.attrs.get("units"),
+        "grid_mapping": result["abundances"].attrs.get("grid_mapping"),
+    }
+    attrs = {name: value for name, value in inherited.items() if value}
+    return cube.rename("modelled").drop_attrs(deep=False).assign_attrs(attrs)
+
+
+def draws(result: xr.Dataset) -> xr.Dataset:
+    result = schema.require_result(result, "band_used")
+    names = {
+        str(name): str(name).removesuffix("_draws")
+        for name in result
+        if "draw" in result[name].dims
+    }
+    if not names:
+        raise UnmixError("This result has no draws. They come from cube.unmix.sample(k).")
+    found = result[list(names)].isel({schema.band_dim(result): result["band_used"].values})
+    found = found.rename(names).transpose("chain", "draw", ...).compute().drop_attrs(deep=False)
+    return found.assign_coords({dim: range(found.sizes[dim]) for dim in ("chain", "draw")})

@@ -1,0 +1,94 @@
+"""Each material's share and area, with an interval."""
+
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import ndtri
+
+from xunmix.core.jit import Array
+from xunmix.core.totals import Sums, shift_of_totals, sum_zones
+from xunmix.errors import UnmixError
+from xunmix.labelled import checks, schema
+from xunmix.labelled.georef import pixel_area
+from xunmix.labelled.zones import zone_codes
+from xunmix.tiles.progress import compute
+
+
+def totals(result: xr.Dataset, zones: Any, interval: float | None) -> pd.DataFrame:
+    result = schema.require_result(result, "abundances")
+    if "endmember" not in result.dims:
+        result = result.drop_dims("draw", errors="ignore").expand_dims("endmember")
+    level = checks.interval_level(
+        result.attrs.get("interval", 0.9) if interval is None else interval
+    )
+    fractions = result["abundances"].transpose(..., "endmember")
+    pixel = fractions.isel(endmember=0, drop=True)
+    codes, labels = zone_codes(zones, pixel)
+    area = pixel_area(result) if pixel.ndim > 1 else None
+    sums = _sums(result, fractions, codes, xr.DataArray(area[0] if area else 1.0), len(labels))
+    if not sums.weight.any():
+        raise UnmixError("No valid pixel lies in these zones. Check the mask and its coordinates.")
+    columns = {"share": sums.total}
+    if "abundances_sd" in result:
+        columns |= _spread(result, sums, level)
+    weight = np.where(sums.weight > 0, sums.weight, np.nan)[:, None]
+    table = {name: values / weight for name, values in columns.items()}
+    if area:
+        table |= {name.replace("share", "area_m2"): values for name, values in columns.items()}
+    table["pixels"] = np.broadcast_to(sums.count[:, None], sums.total.shape).astype(int)
+    index = pd.MultiIndex.from_product(
+        [labels, result["endmember"].values], names=["zone", "endmember"]
+    )
+    frame = pd.DataFrame({name: values.ravel() for name, values in table.items()}, index)
+    return frame.droplevel("zone") if zones is None else frame
+
+
+def _sums(
+    result: xr.Dataset, fractions: xr.DataArray, codes: xr.DataArray, area: xr.DataArray, count: int
+) -> Sums:
+    names = [name for name in ("abundances_sd", "presence") if name in result]
+    maps = [
+        result[name].variable.transpose(*fractions.dims).data for name in ["abundances", *names]
+    ]
+    shape = dict(fractions.sizes) | {"endmember": 1}
+    flat = [each.variable.set_dims(shape).data for each in (codes, area)]
+    respond = "endmembers_draws" in result and "abundances_sd" in result
+    if fractions.chunks is None:
+        return sum_zones(count, respond, *map(np.asarray, [*flat, *maps]))
+    chunks = maps[0].chunks[:-1]
+    blocks = [
+        da.asarray(each).rechunk((*chunks, -1)).to_delayed(False).ravel() for each in [*flat, *maps]
+    ]
+    parts = [dask.delayed(sum_zones)(count, respond, *each) for each in zip(*blocks, strict=True)]
+    return compute(dask.delayed(Sums.merged)(parts), description="Adding up")[0]
+
+
+def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
+    """Pixel errors partly cancel in a sum. The endmembers' error, which all share, does not."""
+    alike = np.minimum(float(result.get("correlated_pixels", 1.0)), np.maximum(sums.count, 1))
+    variance = sums.variance * alike[:, None]
+    whole = result.attrs.get("n_endmembers", result.sizes["endmember"])
+    if result.sizes["endmember"] != whole and result.attrs.get("method") == "sample":
+        raise UnmixError(
+            f"An interval needs all {whole} endmembers of the posterior. Call totals() on the "
+            "whole result, and select from the table."
+        )
+    if "endmembers_draws" in result:
+        band = schema.band_dim(result)
+        draws = result["endmembers_draws"].transpose(..., "endmember", band).values
+        used = result["band_used"].values
+        metric = np.hypot(result["noise_sd"].values, float(result["scatter_sd"]))[used]
+        draws = draws[..., used].reshape(-1, whole, used.sum()) / metric
+        variance += shift_of_totals(sums, draws).var(axis=0)
+    sd, reach = np.sqrt(variance), ndtri(0.5 + level / 2)
+    bounded = result.attrs.get("constraint") != "none"
+    most = sums.weight[:, None] if result.attrs.get("constraint") in ("full", "scaled") else np.inf
+    return {
+        "share_sd": sd,
+        "share_lower": np.maximum(sums.total - reach * sd, 0 if bounded else -np.inf),
+        "share_upper": np.minimum(sums.total + reach * sd, most),
+    }

@@ -1,0 +1,36 @@
+"""Chains side by side, on whichever dask scheduler is in use."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import dask
+
+from xunmix.core.sampler.run import Bout, Runner, advance
+from xunmix.core.sampler.target import Target
+from xunmix.tiles.progress import bar
+
+
+@contextmanager
+def chain_runner() -> Iterator[Runner]:
+    """A runner that counts its sweeps on a progress bar."""
+    with bar(None, "Sampling", unit="sweeps") as meter:
+
+        def run(
+            target: Target, bouts: Sequence[Bout], fast: bool, n_draws: int, sweeps_each: int
+        ) -> Sequence[Bout]:
+            shared = _opaque(target)
+            tasks = [
+                dask.delayed(advance)(shared, _opaque(bout), fast, n_draws, sweeps_each)
+                for bout in bouts
+            ]
+            done = dask.compute(*tasks)
+            meter.update(n_draws * max(sweeps_each, 1))
+            return done
+
+        yield run
+
+
+def _opaque(value: object) -> object:
+    """Spare dask from hashing the value and from searching it for tasks."""
+    return dask.delayed(value, name=f"chain-{uuid.uuid4().hex}", traverse=False)
