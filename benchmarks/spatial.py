@@ -2,12 +2,18 @@
 
 import sys
 import time
+import tracemalloc
+from functools import partial
 
 import dask
+import dask.array as da
 import numpy as np
 import scenes
 from scenes import Case, image
 from scipy.ndimage import gaussian_filter
+from scipy.optimize import nnls
+
+import xunmix
 
 BLURS = (0.3, 0.4, 0.5, 0.7, 1.0, 1.5, 2.0)
 
@@ -91,32 +97,104 @@ def coverage():
         print(f"| {name} | {' | '.join(cells)} |")
 
 
-def cpu_seconds(call, repeats=3):
+def targets():
+    """Lone pixels of one material in an even mix of the others, for each of five materials."""
+    print("| Lone pixel's fraction, 20 dB | Per pixel: mean, RMSE | Spatial: the same |")
+    spectra = scenes.stored("dc1").spectra
+    for fraction in (1.0, 0.5, 0.25, 0.1):
+        found = {0: [], "auto": []}
+        for k in range(len(spectra)):
+            pure, rng = np.eye(len(spectra))[k], np.random.default_rng(k)
+            truth = np.tile((1 - pure) / (len(spectra) - 1), (64, 64, 1))
+            truth[4::8, 4::8] += fraction * (pure - truth[0, 0])
+            cube = image(scenes.with_noise(truth @ spectra, 20, rng))
+            for spatial, values in found.items():
+                maps = cube.unmix.abundances(spectra, spatial=spatial).abundances
+                values.append(maps.values[k, 4::8, 4::8])
+        cells = [
+            f"{np.mean(each):.3f}, {np.sqrt(np.mean((np.array(each) - fraction) ** 2)):.3f}"
+            for each in found.values()
+        ]
+        print(f"| {fraction} | {' | '.join(cells)} |")
+
+
+def enlarged(k, maps, side, snr=20):
+    """A float32 scene of 200 bands whose maps repeat, though its noise does not."""
+    case = scenes.hard_scene("usgs", k, maps, (), 3)
+    spectra, repeats = case.spectra[:, :200], side // scenes.SIDE
+    tile = (case.fractions @ spectra).reshape(scenes.SIDE, scenes.SIDE, -1)
+    values = np.random.default_rng(0).standard_normal((side, side, 200), np.float32)
+    values *= np.sqrt(np.mean(tile**2)) * 10 ** (-snr / 20)
+    values += np.tile(tile.astype(np.float32), (repeats, repeats, 1))
+    return image(values), spectra
+
+
+def chunking():
+    print("| 384 x 384, chunks | Largest difference from memory: point | Posterior |")
+    cube, spectra = enlarged(5, "patches", 384)
+    options = [{"spatial": "auto", "uncertainty": each} for each in (False, True)]
+    wholes = [cube.unmix.abundances(spectra, **each).abundances for each in options]
+    for chunks in ({"y": 128, "x": 128}, {"y": 7}, {"y": 150, "x": 33, "band": 50}):
+        lazy = [cube.chunk(chunks).unmix.abundances(spectra, **each) for each in options]
+        gaps = [abs(a.abundances - b).max().values for a, b in zip(lazy, wholes, strict=True)]
+        print(f"| {chunks} | {gaps[0]:.0e} | {gaps[1]:.0e} |")
+
+
+def memory():
+    print("| Lazy cube in chunks of 256 x 256 | MB | Peak MB: per pixel | Spatial |")
+    tile, spectra = enlarged(4, "patches", 256)
+    tile.unmix.abundances(spectra, spatial=16)  # compiles
+    for shape in ((1024, 1024), (4096, 1024), (2048, 2048)):
+        chunks = da.core.normalize_chunks(tile.shape, (*shape, 200))
+        cube = image(da.map_blocks(lambda: tile.values.copy(), chunks=chunks, dtype=np.float32))
+        peaks = []
+        for spatial in (0, 16):
+            tracemalloc.start()
+            cube.unmix.abundances(spectra, spatial=spatial).abundances.mean().compute()
+            peaks.append(f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f}")
+            tracemalloc.stop()
+        print(f"| {shape[0]} x {shape[1]} | {cube.nbytes / 1e6:.0f} | {' | '.join(peaks)} |")
+
+
+def cpu_seconds(call, repeats=2):
     times = []
-    for _ in range(repeats + 1):
+    for _ in range(repeats):
         start = time.process_time()
         call()
         times.append(time.process_time() - start)
-    return min(times[1:])
+    return min(times)
 
 
 def cost():
-    print("| 768 x 768 x 224 float32 | Per pixel, s | Strength given | Auto |")
-    for k in (4, 8):
-        case = scenes.hard_scene("usgs", k, "patches", (), 3, snr=20)
-        cube = image(np.tile(case.cube.values.astype(np.float32), (12, 12, 1)))
-        for uncertainty in (False, True):
-            base, *others = (
-                cpu_seconds(
-                    lambda c=cube, e=case.spectra, s=spatial, u=uncertainty: c.unmix.abundances(
-                        e, spatial=s, uncertainty=u
-                    ),
-                    1 if uncertainty else 3,
-                )
-                for spatial in (0, 16, "auto")
-            )
-            ratios = " | ".join(f"{each / base:.1f} times" for each in others)
-            print(f"| K={k}, {'posterior' if uncertainty else 'point'} | {base:.2f} | {ratios} |")
+    print("| 512 x 512 x 200 float32 | Per pixel, s | Strength given | Auto |")
+    for k, options in (
+        (4, {}),
+        (8, {}),
+        (16, {}),
+        (8, {"constraint": "scaled"}),
+        (8, {"uncertainty": True}),
+    ):
+        cube, spectra = enlarged(k, "patches", 512)
+        call = partial(cube.unmix.abundances, spectra, **options)
+        base, *others = (cpu_seconds(partial(call, spatial=each)) for each in (0, 16, "auto"))
+        ratios = " | ".join(f"{each / base:.1f} times" for each in others)
+        print(f"| K={k} {options or ''} | {base:.2f} | {ratios} |")
+
+
+def nnls_loop(spectra, pixels):
+    """The sum to one is a heavily weighted extra band."""
+    matrix = np.vstack([spectra.T, np.full(len(spectra), 100.0)])
+    return [nnls(matrix, each) for each in np.column_stack([pixels, np.full(len(pixels), 100.0)])]
+
+
+def speed():
+    print("| K=8, 448 x 448 x 200, 30 dB | Posterior and check, us a pixel | nnls loop | Ratio |")
+    for maps in ("patches", "sparse", "mixed"):
+        cube, spectra = enlarged(8, maps, 448, 30)
+        ours = cpu_seconds(partial(cube.unmix.abundances, spectra, uncertainty=True)) / 448**2
+        pixels = cube.values.reshape(-1, 200)[::20].astype(float)
+        theirs = cpu_seconds(partial(nnls_loop, spectra, pixels)) / len(pixels)
+        print(f"| {maps} | {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.1f} |")
 
 
 def planted(effects, maps, share, seed):
@@ -134,7 +212,7 @@ def planted(effects, maps, share, seed):
 def marks(effects, constraint, share):
     """Each of three scenes' share of marks among true mixes, and among planted pixels."""
     for seed, maps in enumerate(("patches", "sparse", "mixed")):
-        cube, spectra, hit = planted(effects, maps, share, seed + 10)
+        cube, spectra, hit = planted(effects, maps, share, seed + 100)
         result = cube.unmix.abundances(spectra, constraint=constraint, uncertainty=True)
         marked = result.unexplained.values.ravel()
         yield marked[~hit].mean(), marked[hit].mean() if share else np.nan
@@ -155,10 +233,24 @@ def check():
         print(f"| {'+'.join(effects) or 'white noise'}, {constraint} | {' | '.join(cells)} |")
 
 
-TABLES = {"accuracy": accuracy, "coverage": coverage, "cost": cost, "check": check}
+def real_marks():
+    print("| DLR HySU, % marked | Whole scene | Road | Meadow between road and targets |")
+    cube = xunmix.open_cube(scenes.DATA / "files" / "dlr_hysu" / "Full.tif").load()
+    y, x = np.mgrid[:86, :123]
+    road = (scenes.stored("dlr_hysu").cube.values[..., 15] > 0.085) & (x - y > 35)  # bright in blue
+    meadow = (y > 45) & (y < 70) & (x > 66) & (x < 95)
+    for name in ("endmembers_image", "endmembers"):
+        spectra = np.load(scenes.DATA / "scenes" / "dlr_hysu.npz")[name]
+        marked = 100 * cube.unmix.abundances(spectra, uncertainty=True).unexplained.values
+        shares = (marked.mean(), marked[road].mean(), marked[meadow].mean())
+        print(f"| {name} | {' | '.join(f'{each:.1f}' for each in shares)} |")
+
+
+TABLES = (accuracy, coverage, targets, chunking, memory, cost, speed, check, real_marks)
 
 if __name__ == "__main__":
+    tables = {table.__name__: table for table in TABLES}
     with dask.config.set(scheduler="synchronous"):
-        for table in sys.argv[1:] or TABLES:
-            TABLES[table]()
+        for name in sys.argv[1:] or tables:
+            tables[name]()
             print()

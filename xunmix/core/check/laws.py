@@ -13,7 +13,7 @@ _MOST_FOREIGN = 0.3
 _FOREIGN_WIDTH = 3.0  # of their log misfits about the median, as the scale of a Cauchy
 _FOREIGN_ABOVE = 0.75  # share of them above the median
 _LEAST_FREEDOM = 12.0  # a heavier tail would stretch to hold the foreign pixels
-_BRIGHT = 0.85  # quantile of the signal past which it earns no more room: it may itself be foreign
+BRIGHT = 0.85  # quantile of the signal past which it earns no more room: it may itself be foreign
 
 
 def fit_law(part: Part, signal: Array) -> Law | None:
@@ -22,7 +22,7 @@ def fit_law(part: Part, signal: Array) -> Law | None:
     held = (dimensions > 0) & (part.misfit > 0)
     if held.mean() < _MOST_FOREIGN:
         return None
-    brightest = float(np.quantile(signal, _BRIGHT))
+    brightest = float(np.quantile(signal, BRIGHT))
     fit = _Likelihood(part.misfit[held], dimensions[held], signal[held], brightest)
     heaviest = min(max(2 / (fit.width**2 * _LEAST_FREEDOM), 2e-3), 4.0)
     bounds = [(-5, 5), (0, 0.95 / min(fit.width, 1)), (-4, 3), (1e-3, heaviest)]

@@ -106,7 +106,9 @@ class Misfits:
         residual = within - affine(amounts, self.mixes, np.zeros(within.shape[1]))
         misfit = np.einsum("nd,nd->n", residual, residual)
         if 0 < self.spread < math.inf:
-            misfit += np.square((amounts.sum(axis=1) - 1) / self.spread)
+            # Brightness multiplies, so above one it is counted as a ratio.
+            total = amounts.sum(axis=1)
+            misfit += np.square((total.clip(max=1) - 1 + np.log(total.clip(min=1))) / self.spread)
         fitted = np.count_nonzero(amounts, axis=1) - (self.spread < math.inf)
         return Part(misfit, np.maximum(within.shape[1] - fitted, 0))
 

@@ -13,7 +13,7 @@ from scipy.linalg import orth
 from scipy.special import chdtri
 
 from xunmix.core import noise
-from xunmix.core.check.laws import fit_law
+from xunmix.core.check.laws import BRIGHT, fit_law
 from xunmix.core.check.misfits import Law, Measured, Misfits, Reference
 from xunmix.core.jit import Array
 
@@ -25,7 +25,6 @@ _ROUNDS = 3
 _DIMMEST = 0.1  # of the median signal
 _CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
 _SHADED = 1.5  # times the variance that noise gives the sum
-_SKEW = 1.2  # widens the spread of the sum, since brightness reaches further up than down
 
 
 def learn_reference(
@@ -41,7 +40,7 @@ def learn_reference(
     patterns = _patterns(pixels / noise_sd, span, measured.signal) * noise_sd
     reference = replace(reference, patterns=patterns)
     if constraint == "full" and (len(patterns) or _is_shaded(free, pixels)):
-        shade = _SKEW * math.sqrt(_variance_about_one(measured.amounts.sum(axis=1)))
+        shade = math.sqrt(_variance_about_one(measured.amounts.sum(axis=1)))
         reference = replace(reference, shade=shade)
     return replace(reference, laws=_laws(misfits(constraint, reference)(pixels)))
 
@@ -51,7 +50,8 @@ def _patterns(pixels: Array, span: Array, signal: Array) -> Array:
     residual = pixels - pixels @ span @ span.T
     energy, room = np.einsum("nm,nm->n", residual, residual), len(span) - span.shape[1]
     # Scatter is judged against each pixel's signal, or the bulk would be the dark materials.
-    signal = np.maximum(signal / (np.median(signal) or 1.0), _DIMMEST)
+    signal = signal.clip(max=np.quantile(signal, BRIGHT)) / (np.median(signal) or 1.0)
+    signal = np.maximum(signal, _DIMMEST)
     distance = (energy - room) / signal
     for _ in range(_ROUNDS):
         bulk = residual[distance <= np.quantile(distance, _BULK)]
