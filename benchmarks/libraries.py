@@ -63,7 +63,7 @@ def rows_of(maps):
     return maps.values.reshape(len(maps), -1).T
 
 
-def run_mesma(cube, library, by, limits, most_classes):
+def run_mesma(cube, library, by, limits, most_classes, least_gain):
     """Shade-normalised fractions in the library's order of classes; NaN where it finds no model."""
     from mesma.core.mesma import MesmaCore, MesmaModels
 
@@ -74,7 +74,7 @@ def run_mesma(cube, library, by, limits, most_classes):
         for index in range(len(names)):
             models.select_class(True, index, level)
     core, table = MesmaCore(n_cores=1), models.return_look_up_table()
-    arguments = library.values.T, table, models.em_per_class, limits
+    arguments = library.values.T, table, models.em_per_class, limits, least_gain
     parts = [  # a few rows at a time, since it holds every model's residuals at once
         core.execute(rows.transpose(2, 0, 1), *arguments, log=lambda *_, **__: None)[1]
         for rows in np.array_split(cube.values, max(cube[..., 0].size // 1000, 1))
@@ -88,15 +88,15 @@ def against_mesma(seeds, side):
     print("| Classes | mesma's setting | Pixels it models | Mean error there: mesma, xunmix |",
           "RMSE there: mesma, xunmix | Splits won | CPU s: mesma, xunmix | Speed-up |")  # fmt: skip
     settings = {
-        "defaults": (MESMA_LIMITS[0], 2),
-        "no limits": (MESMA_LIMITS[1], 2),
-        "3 classes a pixel": (MESMA_LIMITS[0], 3),
+        "defaults": (MESMA_LIMITS[0], 2, 0.007),
+        "no limits": (MESMA_LIMITS[1], 2, 0.007),
+        "3 classes a pixel, fusion 0": (MESMA_LIMITS[0], 3, 0.0),
     }
     for by in ("level_1", "level_3"):
         scenes = [class_scene(berlin(), by, seed, side) for seed in seeds]
         scenes[0][0].unmix.abundances(scenes[0][2], by=by)  # compiles
         for name, setting in settings.items():
-            if by == "level_1" or setting[1] == 2:
+            if by == "level_1" or name == "defaults":
                 runs = np.array([_compare(*scene, by, setting) for scene in scenes])
                 share, mae, own_mae, rmse, own_rmse, seconds, own_seconds = runs.mean(axis=0)
                 print(
@@ -156,15 +156,16 @@ def stored_scene(name, snr, seed):
     return cube, list(file["names"]), case.fractions
 
 
-def random_scene(k, side, snr, seed, bent=0.0):
+def random_scene(k, side, snr, seed, bent=0.0, step=1):
     """Up to four of k random USGS spectra in each pixel. ``bent`` tilts them off the library."""
     rng = np.random.default_rng(seed)
-    chosen = usgs()[rng.choice(498, k, replace=False)]
+    chosen = usgs()[rng.choice(498, k, replace=False), ::step]
     truth = rng.exponential(size=(side**2, k)) * (rng.random((side**2, k)).argsort() < 4)
     truth /= truth.sum(axis=1, keepdims=True)
     tilt = 1 + bent * rng.standard_normal((k, 1)) * np.linspace(-1, 1, chosen.shape[1])
     pixels = with_noise(truth @ (chosen.values * tilt), snr, rng)
-    return image(pixels.reshape(side, side, -1)), list(chosen.endmember.values), truth
+    cube = image(pixels.reshape(side, side, -1)).assign_coords(wavelength=chosen.wavelength)
+    return cube, list(chosen.endmember.values), truth
 
 
 SPARSE_SCENES = {
@@ -176,6 +177,7 @@ SPARSE_SCENES = {
     "5 random, 10 x 10, 30 dB": lambda seed: random_scene(5, 10, 30, seed),
     "12 random, 64 x 64, 30 dB": lambda seed: random_scene(12, 64, 30, seed),
     "25 random, 64 x 64, 30 dB": lambda seed: random_scene(25, 64, 30, seed),
+    "5 random, 10 bands, 30 dB": lambda seed: random_scene(5, 64, 30, seed, step=23),
     "5 random, tilted by 2%, 30 dB": lambda seed: random_scene(5, 64, 30, seed, 0.02),
 }
 

@@ -72,6 +72,9 @@ class KnownMethods(Methods):
         >>> scene = xunmix.datasets.kernels(1)
         >>> scene.cube.unmix.abundances(scene.endmembers).abundances.shape
         (3, 1, 44, 26)
+        >>> library = scene.endmembers.assign_coords(kind=("endmember", ["bulk", "rich", "rich"]))
+        >>> scene.cube.unmix.abundances(library, by="kind").endmember.values.tolist()
+        ['bulk', 'rich']
         """
         request = known.Request(constraint, uncertainty, interval, noise, scale, seed, spatial)
         source = Source.of(self._obj, variable)

@@ -59,10 +59,18 @@ def by_class(
         )
     kernel = ClassMaps(classes, errors, constraint, known.sample.used, source.nodata)
     values = make_maps(source, kernel) | {"endmembers": classes.typical_spectra(pixels)}
-    attrs = {"constraint": constraint, "by": str(grouping.column), "seed": request.seed}
+    attrs = _attrs(known, constraint, request) | {"by": str(grouping.column)}
     attrs |= {"interval": request.interval} if uncertain else {}
     note = f"{len(aligned.names)} spectra were summed into {len(grouping.names)} classes."
-    return _result(source, known, grouping.names, grouping.coords(aligned), values, attrs, note)
+    return assemble(
+        source,
+        known.sample.used,
+        grouping.names,
+        values,
+        attrs,
+        notes=[*known.notes, note],
+        endmember_coords=grouping.coords(aligned),
+    )
 
 
 def sparse(source: Source, spectra: Any, request: Request) -> xr.Dataset:
@@ -84,8 +92,20 @@ def sparse(source: Source, spectra: Any, request: Request) -> xr.Dataset:
     names = [aligned.names[place] for place in kept]
     coords = {name: coord[kept] for name, coord in aligned.coords.items()}
     note = f"Sparse unmixing kept {len(kept)} of {len(aligned.names)} spectra: {'; '.join(names)}."
-    attrs = {"constraint": constraint, "seed": request.seed}
-    return _result(source, known, names, coords, values, attrs, note)
+    crowded = (
+        f"Pruning reached its limit of {MOST_KNOWN} spectra, so materials may be missing. "
+        "Unmix smaller regions, or use by=."
+    )
+    return assemble(
+        source,
+        known.sample.used,
+        names,
+        values,
+        _attrs(known, constraint, request),
+        notes=[*known.notes, note],
+        cautions=[crowded] if MOST_KNOWN == len(kept) < len(aligned.names) else [],
+        endmember_coords=coords,
+    )
 
 
 def _flag(sparse: object) -> bool | None:
@@ -137,16 +157,6 @@ def _require_light(names: list[str], spectra: Array, constraint: str) -> None:
         )
 
 
-def _result(
-    source: Source,
-    known: Known,
-    names: list[str],
-    coords: dict,
-    values: dict,
-    attrs: dict,
-    note: str,
-) -> xr.Dataset:
-    header = {"method": "abundances", "scale": float(known.factor)}
-    header |= {"input_fingerprint": known.sample.fingerprint, **attrs}
-    used, notes = known.sample.used, [*known.notes, note]
-    return assemble(source, used, names, values, header, notes=notes, endmember_coords=coords)
+def _attrs(known: Known, constraint: str, request: Request) -> dict[str, Any]:
+    attrs = {"method": "abundances", "constraint": constraint, "scale": float(known.factor)}
+    return attrs | {"seed": int(request.seed), "input_fingerprint": known.sample.fingerprint}

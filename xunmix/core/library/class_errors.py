@@ -24,6 +24,7 @@ _CURVES = 16
 _KNOTS = 7
 _BINS = 16
 _LEAST_WEIGHT = 1e-3  # keeps every rung, for the odd pixel that is unlike its scene
+_FLOOR = 0.05  # of a class's mean squared error: a regression alone leaves some pixels with none
 _SIDES = np.array([-1, 1])[:, None, None]  # the truth lies below the fit, or above it
 
 
@@ -156,7 +157,10 @@ def _regress(shared: Array, own: Array, squares: Array, weights: Array) -> Array
         terms = np.column_stack([shared[near], *own[:, near, place]])
         weighted = terms * weights[near, None]
         columns.append(solve_few(squares[:, near, place] @ weighted, weighted.T @ terms))
-    return np.stack(columns, axis=2)
+    table = np.stack(columns, axis=2)
+    # The first terms are the fractions, which sum to one.
+    table[:, : len(columns)] += _FLOOR * np.average(squares, 1, weights + 1e-300)[:, None]
+    return table
 
 
 def _reach(errors: ClassErrors, trials: _Trials, level: float) -> float:

@@ -92,7 +92,7 @@ def _probes(spectra: Array) -> Array:
     size = min(_PROBES, n_bands // 2)
     main = np.linalg.svd(spectra, full_matrices=False)[2][: size * 2 // 3]
     curves = idct(np.eye(size - len(main), n_bands), norm="ortho")
-    return np.linalg.qr(np.concatenate([main, curves]).T)[0].T
+    return np.linalg.qr(np.concatenate([main, curves]).T)[0].T.copy()
 
 
 def _noise_level(residuals: Array, probes: Array) -> float:

@@ -1,8 +1,8 @@
 """The solver for many spectra of which each pixel holds few.
 
-``solver`` factors the set of zeros, which is small when most endmembers are present. Here its two
-steps are applied to the dual problem, so that they factor the set of spectra in use instead. That
-set grows by one at a time (Lawson and Hanson, 1974), so the spectra need not be independent.
+``solver`` factors the set of zeros, which is small when most endmembers are present. Here the set
+of spectra in use is factored instead. It grows by one at a time (Lawson and Hanson, 1974), so the
+spectra need not be independent, and each step adds just one row to the factor.
 
 Throughout, a pixel's amounts a >= 0 minimise ``a @ gram @ a - 2 a @ pulls``.
 """
@@ -12,7 +12,6 @@ import math
 import numpy as np
 
 from xunmix.core.jit import Array, helper, kernel
-from xunmix.core.solver import factor_zeros, pin_zeros
 
 BARRED = -1e100  # a pull that keeps a spectrum out of a pixel
 _ROUNDING = 1e-13
@@ -23,60 +22,117 @@ def solve_few(pulls: Array, gram: Array) -> Array:
     """The best amounts for each row of ``pulls``."""
     size = len(gram)
     solved = np.zeros((len(pulls), size))
-    in_use, members = np.empty(size, np.bool_), np.empty(size + 1, np.int64)
-    factor, target, slope = np.empty((size, size)), np.empty(size), np.empty(size)
-    amounts, least = np.empty(size), np.empty(size)
-    per_length = np.empty(size)
+    members, factor = np.empty(size, np.int64), np.empty((size, size))
+    amounts, halfway, target = np.empty(size), np.empty(size), np.empty(size)  # by member
+    pull, fall, least, per_length = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     for j in range(size):
         per_length[j] = 1 / math.sqrt(max(gram[j, j], 1e-300))
     for n in range(len(pulls)):
         for j in range(size):
-            in_use[j], amounts[j], slope[j] = False, 0.0, -pulls[n, j]
-            least[j] = _ROUNDING * abs(pulls[n, j])
+            pull[j] = fall[j] = pulls[n, j]
+            least[j] = _ROUNDING * abs(pull[j])
+        count = 0
         for _ in range(8 * size):
-            new, steepest = -1, 0.0
-            for j in range(size):
-                fall = (-slope[j] - least[j]) * per_length[j]
-                if fall > steepest:
-                    new, steepest = j, fall
+            new = _steepest(fall, least, per_length)
             if new < 0:
                 break
-            in_use[new] = True
-            while True:
-                count = factor_zeros(gram, in_use, members, factor)
-                for j in range(size):
-                    slope[j] = -pulls[n, j]
-                pin_zeros(slope, gram, members, count, factor, target)
-                leaving = _advance(amounts, target, members, count)
-                if leaving < 0:
-                    break
-                in_use[leaving] = False
-                if leaving == new:  # only rounding turns a spectrum away as soon as it enters
-                    least[new] = np.inf
-        for j in range(size):
-            solved[n, j] = amounts[j]
+            members[count], amounts[count] = new, 0.0
+            changed, count = count, count + 1
+            while changed >= 0:
+                _factor_from(changed, count, gram, members, factor)
+                _solve_from(changed, count, pull, members, factor, halfway, target)
+                changed = _advance(amounts, target, count)
+                if changed >= 0:
+                    if members[changed] == new:  # only rounding turns it away as soon as it enters
+                        least[new] = np.inf
+                    count -= 1
+                    for i in range(changed, count):
+                        members[i], amounts[i] = members[i + 1], amounts[i + 1]
+            _falls(pull, gram, members, amounts, count, fall)
+        for i in range(count):
+            solved[n, members[i]] = amounts[i]
     return solved
 
 
 @helper
-def _advance(amounts: Array, target: Array, members: Array, count: int) -> int:
-    """Move toward the target until an amount reaches zero, and name it; -1 on arrival."""
+def _steepest(fall: Array, least: Array, per_length: Array) -> int:
+    """The spectrum along which the misfit falls fastest, or -1 if none by more than its least."""
+    best, steepest = -1, 0.0
+    for j in range(len(fall)):
+        slope = (fall[j] - least[j]) * per_length[j]
+        if slope > steepest:
+            best, steepest = j, slope
+    return best
+
+
+@helper
+def _factor_from(first: int, count: int, gram: Array, members: Array, factor: Array) -> None:
+    """The members' Cholesky factor from row ``first`` on. The diagonal holds reciprocals."""
+    for i in range(first, count):
+        own = rest = gram[members[i], members[i]]
+        for j in range(i):
+            value = gram[members[i], members[j]]
+            for p in range(j):
+                value -= factor[i, p] * factor[j, p]
+            factor[i, j] = value = value * factor[j, j]
+            rest -= value * value
+        factor[i, i] = 1 / math.sqrt(max(rest, 1e-15 * own))
+
+
+@helper
+def _solve_from(
+    first: int, count: int, pull: Array, members: Array, factor: Array, halfway: Array, out: Array
+) -> None:
+    """The members' amounts with no bound. ``halfway`` keeps the forward pass before ``first``."""
+    for i in range(first, count):
+        value = pull[members[i]]
+        for p in range(i):
+            value -= factor[i, p] * halfway[p]
+        halfway[i] = value * factor[i, i]
+    for i in range(count):
+        out[i] = halfway[i]
+    for i in range(count - 1, -1, -1):
+        out[i] = value = out[i] * factor[i, i]
+        for p in range(i):
+            out[p] -= factor[i, p] * value
+
+
+@helper
+def _advance(amounts: Array, target: Array, count: int) -> int:
+    """Move toward the target until an amount reaches zero, and give its place; -1 on arrival."""
     step, leaving = 1.0, -1
     for i in range(count):
-        now = amounts[members[i]]
-        if target[i] <= 0 and now <= step * (now - target[i]):
-            step, leaving = now / (now - target[i] + 1e-300), members[i]
+        if target[i] <= 0 and amounts[i] <= step * (amounts[i] - target[i]):
+            step, leaving = amounts[i] / (amounts[i] - target[i] + 1e-300), i
     for i in range(count):
-        moved = amounts[members[i]] + step * (target[i] - amounts[members[i]])
-        amounts[members[i]] = 0.0 if members[i] == leaving else max(moved, 0.0)
+        amounts[i] = max(amounts[i] + step * (target[i] - amounts[i]), 0.0)
     return leaving
 
 
 @helper
-def _factor_members(gram: Array, amounts: Array, in_use: Array, members: Array, out: Array) -> int:
+def _falls(
+    pull: Array, gram: Array, members: Array, amounts: Array, count: int, fall: Array
+) -> None:
+    """Half the rate at which each spectrum would lower the misfit."""
+    for j in range(len(pull)):
+        fall[j] = pull[j]
+    for i in range(count):
+        member, amount = members[i], amounts[i]
+        for j in range(len(pull)):
+            fall[j] -= amount * gram[member, j]
+    for i in range(count):
+        fall[members[i]] = 0.0
+
+
+@helper
+def _factor_members(gram: Array, amounts: Array, members: Array, factor: Array) -> int:
+    count = 0
     for j in range(len(gram)):
-        in_use[j] = amounts[j] > 0
-    return factor_zeros(gram, in_use, members, out)
+        if amounts[j] > 0:
+            members[count] = j
+            count += 1
+    _factor_from(0, count, gram, members, factor)
+    return count
 
 
 @kernel
@@ -84,10 +140,10 @@ def exit_losses(amounts: Array, gram: Array) -> Array:
     """How much the misfit would grow without each spectrum in use; infinity for the others."""
     size = len(gram)
     losses = np.empty((len(amounts), size))
-    in_use, members = np.empty(size, np.bool_), np.empty(size + 1, np.int64)
+    members = np.empty(size, np.int64)
     factor, column = np.empty((size, size)), np.empty(size)
     for n in range(len(amounts)):
-        count = _factor_members(gram, amounts[n], in_use, members, factor)
+        count = _factor_members(gram, amounts[n], members, factor)
         for j in range(size):
             losses[n, j] = np.inf
         for first in range(count):
@@ -107,11 +163,11 @@ def entry_gains(amounts: Array, pulls: Array, gram: Array, deepest: int) -> Arra
     """The most that each spectrum could lower the misfit. At most ``deepest`` are in use."""
     size = len(gram)
     gains = np.empty((len(amounts), size))
-    in_use, members = np.empty(size, np.bool_), np.empty(size + 1, np.int64)
+    members = np.empty(size, np.int64)
     factor, rows = np.empty((deepest, deepest)), np.empty((deepest, size))
     fall, own = np.empty(size), np.empty(size)
     for n in range(len(amounts)):
-        count = _factor_members(gram, amounts[n], in_use, members, factor)
+        count = _factor_members(gram, amounts[n], members, factor)
         for j in range(size):
             fall[j], own[j] = pulls[n, j], gram[j, j]
         for i in range(count):
