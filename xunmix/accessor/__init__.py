@@ -6,6 +6,7 @@ from xunmix.accessor.blind import BlindMethods
 from xunmix.accessor.known import KnownMethods
 from xunmix.accessor.library import LibraryMethods
 from xunmix.accessor.maps import MapMethods
+from xunmix.accessor.plot import PlotMethods
 from xunmix.accessor.prepare import PrepareMethods
 from xunmix.accessor.result import ResultMethods
 from xunmix.accessor.store import StoreMethods
@@ -21,5 +22,6 @@ class UnmixAccessor(
     MapMethods,
     StoreMethods,
     LibraryMethods,
+    PlotMethods,
 ):
     """Hyperspectral unmixing of a cube, and the tools for its result."""

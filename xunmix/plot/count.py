@@ -1,0 +1,38 @@
+"""The evidence for each number of materials."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from xunmix.errors import UnmixError
+from xunmix.plot.panels import Target, one_axes
+from xunmix.plot.text import legend
+
+_CURVES = {
+    "over_noise": {"label": "over the noise", "color": "black", "marker": "o"},
+    "over_rest": {"label": "over all weaker directions", "color": "0.55", "marker": "s"},
+}
+
+
+def is_count(obj: xr.Dataset | xr.DataArray) -> bool:
+    return isinstance(obj, xr.Dataset) and {"n_endmembers", *_CURVES} <= set(obj.data_vars)
+
+
+def count(evidence: xr.Dataset | xr.DataArray, ax: Target = None) -> list[Line2D]:
+    if not is_count(evidence):
+        raise UnmixError("This plot shows a count. Call it on what cube.unmix.count() returned.")
+    ax, lines = one_axes(ax, (6.5, 4)), []
+    for name, style in _CURVES.items():
+        values = evidence[name].values
+        # Noise has no signal, and the last signal has no rest. A log scale can show neither.
+        shown = np.where(np.isfinite(values) & (values > 0), values, np.nan)
+        lines += ax.plot(evidence["k"].values, shown, **style)
+    found = int(evidence["n_endmembers"])
+    ax.axhline(1, color="0.3", linewidth=0.8, linestyle=":")
+    ax.axvline(found, color="0.3", linewidth=0.8, linestyle="--", label=f"count: {found}")
+    ax.set(yscale="log", xlabel="number of materials, k", ylabel="strength of direction k")
+    ax.set_title("How many materials?")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    legend(ax)
+    return lines

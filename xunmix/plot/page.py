@@ -1,0 +1,47 @@
+"""The report's file, which is written whole or not at all, and replaces only another report."""
+
+import tempfile
+from os import PathLike
+from pathlib import Path
+
+from xunmix.errors import OutputExistsError, UnmixError
+
+SIGNATURE = '<!DOCTYPE html>\n<html lang="en" data-generator="xunmix report">'
+
+
+def check_page(given: str | PathLike[str], overwrite: bool) -> Path:
+    if "://" in str(given):
+        raise UnmixError(f"A report is a local file, and cannot go to {given}. Upload it after.")
+    path = Path(given).expanduser()
+    if path.exists() and not _is_report(path):
+        raise OutputExistsError(
+            f"{path} exists and is not a xunmix report, so it is never replaced. Choose another "
+            "path, or remove it yourself."
+        )
+    if path.exists() and not overwrite:
+        raise OutputExistsError(
+            f"{path} already holds a report. Pass overwrite=True to replace it."
+        )
+    return path
+
+
+def save_page(path: Path, html: str, overwrite: bool) -> None:
+    target = path.resolve()  # a link stays a link
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".xunmix-report.", dir=target.parent) as folder:
+            draft = Path(folder, "page.html")
+            draft.write_bytes(html.encode(errors="replace"))
+            check_page(path, overwrite)  # drawing took a while
+            draft.replace(target)
+    except OutputExistsError:
+        raise
+    except OSError as error:
+        raise UnmixError(f"Cannot write {path}: {error}. Choose another path.") from error
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open(encoding="ascii", errors="replace") as file:
+        return file.read(len(SIGNATURE)) == SIGNATURE

@@ -1,0 +1,167 @@
+"""Pixels around the simplex of the endmembers, and the posterior clouds of its vertices."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PathCollection
+
+from xunmix.core.learned import Learned
+from xunmix.errors import UnmixError
+from xunmix.labelled import checks
+from xunmix.labelled.learned import pixel_sample
+from xunmix.plot.materials import Colors, Material, materials, with_endmembers
+from xunmix.plot.panels import Target, one_axes
+from xunmix.plot.spectra import endmember_table
+from xunmix.plot.view import View, view_of
+
+_MOST_PIXELS, _MOST_DRAWS = 2000, 600
+_MOST_NAMED = 12
+
+
+class SimplexArtists(NamedTuple):
+    """``pixels`` is a histogram for two endmembers, and ``clouds`` is empty for a point fit."""
+
+    pixels: Artist
+    edges: LineCollection
+    vertices: PathCollection
+    clouds: list[PathCollection]
+
+
+def has_simplex(result: xr.Dataset) -> bool:
+    k = result.sizes.get("endmember", 1)
+    return k > 1 and k == result.attrs.get("n_endmembers", k)
+
+
+def simplex(
+    result: xr.Dataset | xr.DataArray,
+    ax: Target = None,
+    colors: Colors = None,
+    zoom: str | None = None,
+    view: View | None = None,
+) -> SimplexArtists:
+    result = with_endmembers(result, "endmembers")
+    if not has_simplex(result):
+        raise UnmixError(
+            "A simplex needs all the endmembers of the fit, and at least two. Call this on the "
+            "whole result; zoom= shows one vertex."
+        )
+    shown, spectra = materials(result, colors), endmember_table(result)
+    names = [each.name for each in shown]
+    focus = None if zoom is None else names.index(checks.one_of("zoom", zoom, names))
+    used = np.isfinite(spectra.values).all(axis=0)
+    corners = _corners(spectra.values[:, used])
+    points = _pixel_fractions(result, view) @ corners
+    clouds = [each @ corners for each in _drawn_fractions(result, spectra, used)]
+    ax = one_axes(ax, (5.5, 4.8))
+    artists = _draw(ax, points, corners, clouds, shown)
+    _label(ax, corners, shown, bool(clouds))
+    if focus is not None:
+        _zoom(ax, corners, focus, clouds)
+    return artists
+
+
+def _corners(spectra: np.ndarray) -> np.ndarray:
+    """The vertices on their first two principal components; or for two, at 0 and 1."""
+    if len(spectra) == 2:
+        return np.array([[0.0, 0.0], [1.0, 0.0]])
+    if spectra.shape[1] < 2:
+        raise UnmixError("A simplex needs at least two used bands. Select more of them.")
+    left, sizes, _ = np.linalg.svd(spectra - spectra.mean(axis=0), full_matrices=False)
+    corners = left[:, :2] * sizes[:2]
+    # The signs of an SVD are arbitrary, and would mirror like results at random.
+    return corners * np.sign(corners[np.abs(corners).argmax(axis=0), [0, 1]])
+
+
+def _pixel_fractions(result: xr.Dataset, view: View | None) -> np.ndarray:
+    """Library results keep no unconstrained sample, so their maps stand in."""
+    if "pixel_sample" in result:
+        return result["pixel_sample"].transpose(..., "endmember").values
+    view = view or view_of(with_endmembers(result, "abundances"), ["abundances"])
+    fractions = view.layers["abundances"].reshape(result.sizes["endmember"], -1).T
+    fractions = _at_most(fractions[fractions.sum(axis=1) > 0], _MOST_PIXELS)
+    return fractions / fractions.sum(axis=1, keepdims=True)
+
+
+def _drawn_fractions(
+    result: xr.Dataset, spectra: xr.DataArray, used: np.ndarray
+) -> list[np.ndarray]:
+    """Each vertex's draws, placed as the pixels were: a free brightness moves neither."""
+    if "endmembers_draws" not in result:
+        return []
+    model = Learned.plain(spectra.values[:, used], result.attrs.get("constraint", "full"), 1.0)
+    draws = result["endmembers_draws"].transpose("endmember", ..., spectra.dims[1]).values
+    flat = draws.reshape(len(draws), -1, len(used))
+    return [pixel_sample(model, _at_most(own, _MOST_DRAWS)[:, used]) for own in flat]
+
+
+def _at_most(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[:: max(math.ceil(len(rows) / most), 1)]
+
+
+def _draw(
+    ax: Axes, points: np.ndarray, corners: np.ndarray, clouds: list, shown: list[Material]
+) -> SimplexArtists:
+    k, pixels = len(corners), _draw_pixels(ax, points, corners)
+    pairs = list(itertools.combinations(corners, 2))
+    edges = LineCollection(pairs, colors="0.15", linewidths=0.9, alpha=min(1, (4 / k) ** 1.3))
+    ax.add_collection(edges)
+    drawn = [
+        ax.scatter(*cloud.T, s=9, color=each.color, alpha=0.35, linewidths=0, zorder=3)
+        for cloud, each in zip(clouds, shown, strict=False)
+    ]
+    colors = [each.color for each in shown]
+    # Rings, since a cloud is often smaller than a dot that could be seen.
+    faces = "none" if clouds else colors
+    vertices = ax.scatter(*corners.T, s=90, facecolors=faces, edgecolors=colors, zorder=4)
+    return SimplexArtists(pixels, edges, vertices, drawn)
+
+
+def _draw_pixels(ax: Axes, points: np.ndarray, corners: np.ndarray) -> Artist:
+    # Dark pixels can lie very far out once their brightness is removed.
+    reach = 2.5 * np.abs(corners).max()
+    near = points[(np.abs(points) <= reach).all(axis=1)]
+    if len(corners) > 2:
+        ax.set_aspect("equal", adjustable="datalim")
+        return ax.scatter(*near.T, s=4, color="0.45", alpha=0.5, linewidths=0, rasterized=True)
+    bars = ax.stairs(*np.histogram(near[:, 0], 50), color="0.7", fill=True)
+    bars.sticky_edges.y.clear()
+    return bars
+
+
+def _label(ax: Axes, corners: np.ndarray, shown: list[Material], has_clouds: bool) -> None:
+    ax.set_title("Pixels and simplex" + ", with vertex draws" * has_clouds)
+    if len(shown) == 2:
+        ax.set(xlabel=f"fraction of {shown[1].label}", ylabel="pixels")
+    else:
+        ax.set(xlabel="first principal component", ylabel="second principal component")
+    ax.margins(0.12)
+    middle, reach = corners.mean(axis=0), np.ptp(corners[:, 0])
+    for corner, each in zip(corners, shown if len(shown) <= _MOST_NAMED else [], strict=False):
+        x, y = corner - middle
+        side = "center" if abs(x) < reach / 4 else "right" if x > 0 else "left"
+        ax.annotate(
+            each.label,
+            corner,
+            ({"center": 0, "right": 12, "left": -12}[side], 12 if y > 0 else -13),
+            textcoords="offset points",
+            ha=side,
+            va="center",
+            fontsize="small",
+            in_layout=False,
+        )
+
+
+def _zoom(ax: Axes, corners: np.ndarray, focus: int, clouds: list[np.ndarray]) -> None:
+    centre = corners[focus]
+    reach = 0.06 * np.ptp(corners)
+    if clouds:
+        reach = max(reach, 1.5 * np.abs(clouds[focus] - centre).max(initial=0))
+    ax.set_xlim(centre[0] - reach, centre[0] + reach)
+    if len(corners) > 2:
+        ax.set_ylim(centre[1] - reach, centre[1] + reach)
+        ax.set_adjustable("box")

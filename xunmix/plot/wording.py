@@ -1,0 +1,78 @@
+"""What the report says about its figures and columns, for a reader who is new to unmixing."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from xunmix.core.sampler.run import LEAST_ESS, MOST_RHAT
+
+CAPTIONS = {
+    "endmembers": "The spectrum of each pure material, with gaps at bands that were not used. "
+    "Mixes of them lie inside their simplex: where pixels crowd against a side, that side is well "
+    "known, and pixels far outside are not explained.",
+    "abundances": "The fraction of each material in each pixel. Grey pixels have no valid data.",
+    "abundances_sd": "The standard deviation of each fraction, on one scale for all materials.",
+    "rmse": "rmse is what the fit leaves, in the cube's units. Shapes in it point to a missing "
+    "material.",
+    "brightness": "brightness is a pixel's light over that of its mix, as shade and slope set it.",
+    "unexplained": "unexplained is 1 where no mix of these materials fits the pixel.",
+    "chains": "Each chain's draws of a spectrum, along the direction in which it is least certain. "
+    "Chains that have converged overlap and do not drift.",
+    "objective": "How far the solver was from its end at each step.",
+}
+
+# The heading of each column, and its meaning where the heading does not tell.
+_COLUMNS = {
+    "share": ("Share", "The mean fraction over the valid pixels."),
+    "share_sd": ("sd", ""),
+    "area_m2": ("Area (m²)", ""),
+    "area_m2_sd": ("sd (m²)", ""),
+    "pixels": ("Valid pixels", ""),
+    "mean_value": ("Mean value", "The spectrum's mean over the used bands."),
+    "typical_sd": ("Typical sd", "The spectrum's standard deviation, as a median over bands."),
+    "absent_from": ("Absent from", "The share of pixels that the model expects to hold none."),
+    "settled": ("Settled", "No if the data plainly leave this material open."),
+    "rhat": ("R-hat", f"Agreement of the chains. It should be under {MOST_RHAT}."),
+    "ess": ("ESS", f"The worth of the draws in independent ones. It should be over {LEAST_ESS}."),
+    "widening": ("Widening", "How much wider intervals were made, for an imperfect model."),
+    "match_angle": ("Match (°)", "The spectral angle to the library spectrum of this name."),
+    "candidates": ("Closest library spectra, with their angles", ""),
+}
+
+
+class Table(NamedTuple):
+    """Text for each material in the result's order, and the meanings of the headings."""
+
+    headings: list[str]
+    rows: list[tuple[str, ...]]
+    meanings: dict[str, str]
+
+
+def table(frame: pd.DataFrame, level: float | None = None) -> Table:
+    columns, meanings = [], {}
+    for name in map(str, frame):
+        cells = [_cell(name, value) for value in frame[name]]
+        if name.endswith("_upper"):  # it follows its lower bound
+            spans = [f"{low} to {high}" for low, high in zip(columns.pop()[1], cells, strict=True)]
+            columns.append(("Interval" if level is None else f"{100 * level:g}% interval", spans))
+            continue
+        heading, meaning = _COLUMNS.get(name, (name, ""))
+        columns.append((heading, cells))
+        meanings |= {heading: meaning} if meaning else {}
+    headings, texts = zip(*columns, strict=True)
+    return Table(list(headings), list(zip(*texts, strict=True)), meanings)
+
+
+def _cell(column: str, value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not isinstance(value, int | float | np.number):
+        return str(value)
+    if np.isnan(value):
+        return "none"
+    if column.startswith(("share", "absent")):
+        return f"{value:.2%}"
+    if column == "ess" or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if column == "rhat" else f"{value:.4g}"
