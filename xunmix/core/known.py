@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from xunmix.core import noise
+from xunmix.core.blas import one_blas_thread
 from xunmix.core.jit import Array
 from xunmix.core.learned import Learned
 from xunmix.core.search import SEARCH_PIXELS, fit_from, pose
@@ -17,6 +18,7 @@ _FEWEST_TO_LEARN = 100  # pixels; fewer get the flat prior
 _LEAST_INDEPENDENCE = 1e-6
 
 
+@one_blas_thread()
 def learn_around(
     endmembers: Array, pixels: Array, constraint: str, noise_sd: Array | None
 ) -> Learned:
@@ -27,7 +29,7 @@ def learn_around(
     plain = Learned.plain(endmembers, constraint, 1.0 if noise_sd is None else noise_sd)
     if len(pixels) < _FEWEST_TO_LEARN:
         return plain
-    model = Model(brightness=0, faces="auto" if constraint == "full" else 0)
+    model = Model(brightness=0, faces="auto" if constraint == "full" and k > 1 else 0)
     if noise_sd is None:
         pixels = pixels[~noise.lone_outliers(pixels)]
         subspace = find_subspace(pixels, k, model, endmembers)

@@ -102,7 +102,7 @@ def abundances(source: Source, spectra: Any, request: Request) -> xr.Dataset:
         used,
         interval,
         noise.by_value,
-        learned.prior.absence.any(),
+        bool(learned.prior.absence.any()),
         request.spatial or 0,
         pixels=pixels[known.sample.n_rare :],
         reference=None if noise.by_band is None else Reference.of_noise(used.sum()),

@@ -22,7 +22,7 @@ def read_windows(pixels: Pixels, around: Array | None = None) -> list[Array]:
     """
     shape = pixels.shape[:-1]
     room = min(_MOST_PIXELS, _MOST_VALUES // pixels.shape[-1])
-    extents = _extents(*shape[-2:], room)
+    extents = _extents(shape[-2], shape[-1], room)
     count = min(max(room // math.prod(extents), 1), _MOST_WINDOWS)
     sizes = np.array([*[1] * (len(shape) - 2), *extents])
     grid = -(-np.array(shape) // sizes)

@@ -13,6 +13,7 @@ from scipy.linalg import orth
 from scipy.special import chdtri
 
 from xunmix.core import noise
+from xunmix.core.blas import one_blas_thread
 from xunmix.core.check.laws import BRIGHT, fit_law
 from xunmix.core.check.misfits import Law, Measured, Misfits, Reference
 from xunmix.core.jit import Array
@@ -27,6 +28,7 @@ _CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated varia
 _SHADED = 1.5  # times the variance that noise gives the sum
 
 
+@one_blas_thread()
 def learn_reference(
     endmembers: Array, noise_sd: Array, constraint: str, pixels: Array
 ) -> Reference:

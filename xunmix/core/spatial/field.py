@@ -14,9 +14,9 @@ from xunmix.core.jit import Array, kernel
 # A round carries news one pixel along each axis, so no pixel depends on any further off than this.
 REACH = 12
 _CHANCE = 1.5  # times its variance, which a squared difference must exceed to count as an edge
-_EDGE_WIDTH = 2.0  # times the excess, which gives the prior the tails that let an edge stay sharp
+_EDGE_WIDTH = 5.0  # times the excess: less smooths texture better, but shrinks lone targets
 # Messages that go round loops count pixels again and again. These are the most that really count.
-_MOST_POOLED = 30.0
+_MOST_POOLED = 50.0
 _PRECISIONS = (1e-6, 1e10)  # products of two must fit in float32
 _RUN = 512
 
@@ -65,7 +65,7 @@ def _exchange(
     links: Array,
     edges: Array,
     step: int,
-    floor: float,
+    floor: np.float32,
     out: Array,
 ) -> None:
     """Renew the edges and messages between each pixel and the one ``step`` further on.
@@ -99,7 +99,7 @@ def _gather(own: Array, behind: Array, across: Array, first: int, count: int, si
 
 
 @kernel
-def _renew_edges(sides: Array, floor: float, sums: Array, edge: Array) -> None:
+def _renew_edges(sides: Array, floor: np.float32, sums: Array, edge: Array) -> None:
     """One scoring step for the variance of a difference beyond what the two sides' doubt explains.
 
     With d the difference and v its doubt, this is the mean of d^2 - v over the planes, weighted by
@@ -121,7 +121,7 @@ def _renew_edges(sides: Array, floor: float, sums: Array, edge: Array) -> None:
 
 
 @kernel
-def _send(side: Array, edge: Array, link: Array, floor: float, first: int, out: Array) -> None:
+def _send(side: Array, edge: Array, link: Array, floor: np.float32, first: int, out: Array) -> None:
     for j in range(side.shape[1]):
         precision, pull = side[0, j], side[1, j]
         sent_precision, sent_pull = out[0, j, first:], out[1, j, first:]

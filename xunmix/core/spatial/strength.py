@@ -17,6 +17,8 @@ _WILD = 4.0  # times the median energy of a difference
 _RUNGS = range(-2, 6)  # strengths tried: these powers of two, over the largest noise
 _NUDGE = 0.3  # of the noise's standard deviation
 _EVIDENCE = 2.0  # standard errors by which a strength must beat none
+_LOUDEST = 30.0  # times the noise's variance: the most say that one pixel has
+_WORTHWHILE = 0.02  # share of the squared error that a stronger prior must remove
 
 
 class Windows(NamedTuple):
@@ -70,20 +72,24 @@ def axis_noise(axes: Axes, band_sd: Array) -> Array:
 def best_strength(windows: Windows, axes: Axes, noise: Array) -> float:
     """The strength of least squared error in the abundances, or 0 if none clearly helps."""
     risk = _Risk(windows, axes, noise)
-    base = risk(0.0)
+    base, limit = risk(0.0), _LOUDEST * noise.sum()
+    # The constraint can only lessen the noise: any more is the pixels' distance from the model.
+    unsmoothed = min(base.mean() - noise.sum(), noise.sum())
     best, best_gain = 0.0, 0.0
     for rung in _RUNGS:
         strength = 2.0 ** (rung - round(math.log2(noise.max()) / 2))
-        gains = base - risk(strength)
+        gains = (base - risk(strength)).clip(-limit, limit)
         if gains.mean() < best_gain and best:
             break
-        if gains.mean() > _EVIDENCE * gains.std() / math.sqrt(len(gains)):
+        error = max(unsmoothed - best_gain, 0)
+        is_clear = gains.mean() > _EVIDENCE * gains.std() / math.sqrt(len(gains))
+        if is_clear and gains.mean() > best_gain + _WORTHWHILE * error:
             best, best_gain = strength, gains.mean()
     return best
 
 
 class _Risk:
-    """Stein's unbiased estimate of each pixel's squared error, less a constant.
+    """Stein's unbiased estimate of each pixel's squared error, plus the noise's variance.
 
     It is |estimate - observation|^2 plus twice their covariance, which is measured by nudging the
     observations at random.
