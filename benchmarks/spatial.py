@@ -210,26 +210,23 @@ def planted(effects, maps, share, seed):
 
 
 def marks(effects, constraint, share):
-    """Each of three scenes' share of marks among true mixes, and among planted pixels."""
-    for seed, maps in enumerate(("patches", "sparse", "mixed")):
-        cube, spectra, hit = planted(effects, maps, share, seed + 100)
+    """Each of seven scenes' share of marks among true mixes, and among planted pixels."""
+    for seed, maps in enumerate((*("patches", "sparse", "mixed") * 2, "patches"), 10):
+        cube, spectra, hit = planted(effects, maps, share, seed)
         result = cube.unmix.abundances(spectra, constraint=constraint, uncertainty=True)
         marked = result.unexplained.values.ravel()
         yield marked[~hit].mean(), marked[hit].mean() if share else np.nan
 
 
 def check():
-    print("| Scene | False alarms, % | 1% planted: false alarms; found | 5% planted |")
+    print("| Scene | False alarms, % | With 5% planted: false alarms | Found |")
     everything = ("shade", "variation", "coloured")
     for effects, constraint in (
         *(((each,) if each else (), "full") for each in ("", "coloured", "streaks", "variation")),
         *((each, c) for each in (("shade",), everything) for c in ("full", "scaled")),
     ):
-        cells = []
-        for share in (0, 0.01, 0.05):
-            false, found = 100 * np.array(list(marks(effects, constraint, share))).T
-            cell = f"{false.min():.1f} to {false.max():.1f}"
-            cells.append(cell + (f"; {found.min():.0f} to {found.max():.0f}" if share else ""))
+        clean, mixed = (100 * np.array(list(marks(effects, constraint, s))).T for s in (0, 0.05))
+        cells = [f"{x.mean():.1f} ({x.min():.1f} to {x.max():.1f})" for x in (clean[0], *mixed)]
         print(f"| {'+'.join(effects) or 'white noise'}, {constraint} | {' | '.join(cells)} |")
 
 

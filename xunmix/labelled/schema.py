@@ -63,7 +63,7 @@ VARIABLES = {
     "unexplained": Variable((PIXELS,), "1 where no mix explains the pixel, at 1% false alarms"),
     "fit_patterns": Variable(("fit_pattern", BAND), "scatter that the check of fit allows", True),
     "fit_shade_sd": Variable((), "spread of the abundances' sum that the check of fit allows"),
-    "fit_tails": Variable(("fit_part", "fit_term"), "F distributions of the misfit's three parts"),
+    "fit_tails": Variable(("fit_part", "fit_term"), "scaled F laws of the misfit's three parts"),
     "rhat": Variable(("endmember",), "worst rank-normalised R-hat of the endmember"),
     "ess": Variable(("endmember",), "worst effective sample size of the endmember"),
     "ess_bulk": Variable(("endmember",), "worst effective sample size for the mean"),
