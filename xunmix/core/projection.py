@@ -2,18 +2,34 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from xunmix.core import lanes
 from xunmix.core.jit import Array, helper, kernel
-from xunmix.core.validity import COMMON_FILLS, FEWEST_FLAT_BANDS, is_flat_fill, stored_as
+from xunmix.core.lanes import LANES, SQUARE, higher, load, lower, plus, spread, times
+from xunmix.core.validity import COMMON_FILLS, FEWEST_FLAT_BANDS, is_flat_fill
 
 STRIP_PIXELS = 8192  # a strip's scores stay in cache until the next stage has used them
-_RUN = 1024
+_PACKED = 8 * LANES  # pixels copied at a time, to panels with a row of lanes for each band
+_ROWS = 4  # scores summed at a time, which is what the registers hold
+_SUMMED = 32  # bands in a partial sum: one long sum would gather more rounding error
 _LARGEST_ENERGY = 1e24
 # Below this share of a pixel's energy, the remainder would drown in float32 rounding.
 _CANCELLATION = 1e-4
-_FILL_A, _FILL_B = COMMON_FILLS
+
+
+class _Terms(NamedTuple):
+    """A projector over its used bands. All but ``basis`` are in the pixels' precision."""
+
+    bands: Array
+    basis: Array
+    gain: Array
+    shift: Array
+    weights: Array  # (group, band, score in group), with zeros to fill the last group
+    fills: Array
 
 
 @dataclass(frozen=True)
@@ -44,7 +60,7 @@ class Projector:
         nodata: tuple[float, ...],
         typical: Array | float = 0.0,
     ) -> "Projector":
-        """A projector on orthonormal rows. ``typical`` values set the unit if the centre is zero."""
+        """A projector on orthonormal rows. ``typical`` values set the unit if the centre is 0."""
         basis = np.zeros((len(directions), len(used)))
         basis[:, used] = directions
         full_centre = np.zeros(len(used))
@@ -59,28 +75,30 @@ class Projector:
         return self.unit * self.basis[:, self.used] @ rows.T, rows @ self.centre[self.used]
 
     def __call__(self, strip: Array) -> tuple[Array, Array]:
-        """Scores (pixel, score), and squared lengths off the basis, NaN at invalid pixels."""
-        pixels = _as_runs(self._as_float(strip))
-        dtype = pixels.dtype
-        n_scores = len(self.basis)
-        basis = np.zeros((-(-n_scores // 4) * 4, len(self.used)), dtype)
-        basis[:n_scores] = self.basis
-        bands = np.flatnonzero(self.used)
-        scaling = np.where(self.used, 1 / self.unit, 0).astype(dtype)
-        fill = dtype.type(stored_as(self.nodata[0], dtype) if self.nodata else np.nan)
-        scores = np.empty((len(pixels) * pixels.shape[2], n_scores))
-        left = np.empty(len(scores))
-        project = _project_spectra if pixels.shape[2] == 1 else _project_planes
-        project(pixels, bands, self.centre.astype(dtype), scaling, fill, basis, scores, left)
-        _finish(pixels, bands, self.centre, 1 / self.unit, self.basis, scores, left)
+        """Scores (pixel, score), and squared lengths off the basis, NaN at invalid pixels.
+
+        Each pixel's result is the same to the bit, whatever the strip and its memory layout.
+        """
+        exact_in_float32 = strip.dtype.itemsize <= (4 if strip.dtype.kind == "f" else 2)
+        dtype = np.float32 if exact_in_float32 else np.float64
+        count = strip.size // strip.shape[-1]
+        scores, left = np.empty((count, len(self.basis))), np.empty(count)
+        if count:
+            _project(*_as_runs(strip.astype(dtype, copy=False)), self._terms[dtype], scores, left)
         return scores, left
 
-    def _as_float(self, strip: Array) -> Array:
-        exact_in_float32 = strip.dtype.itemsize <= (4 if strip.dtype.kind == "f" else 2)
-        values = strip.astype(np.float32 if exact_in_float32 else np.float64, copy=False)
-        for fill in self.nodata[1:]:
-            values = np.where(values == stored_as(fill, values.dtype), np.nan, values)
-        return values
+    @cached_property
+    def _terms(self) -> dict[type, _Terms]:
+        bands = np.flatnonzero(self.used)
+        basis = self.basis.take(bands, axis=1)
+        weights = np.pad(basis, ((0, -len(basis) % _ROWS), (0, 0))).reshape(-1, _ROWS, len(bands))
+        shift, fills = -self.centre[bands] / self.unit, (*self.nodata, *COMMON_FILLS)
+        numbers = ([1 / self.unit], shift, weights.swapaxes(1, 2), fills)
+        with np.errstate(over="ignore"):
+            return {
+                dtype: _Terms(bands, basis, *(np.array(a, dtype, order="C") for a in numbers))
+                for dtype in (np.float32, np.float64)
+            }
 
 
 def strips(block: Array, size: int = STRIP_PIXELS) -> Iterator[tuple[slice, tuple]]:
@@ -99,154 +117,157 @@ def strips(block: Array, size: int = STRIP_PIXELS) -> Iterator[tuple[slice, tupl
             start += count
 
 
-def _as_runs(strip: Array) -> Array:
-    """View a strip as (run, band, pixel in run), with its last long axis dense in memory."""
-    n_bands, size = strip.shape[-1], strip.itemsize
-    if strip.strides[-2] == size and strip.shape[-2] >= 16:
-        runs = strip.reshape(-1, strip.shape[-2], n_bands)
-        if runs.strides[0] == runs.shape[1] * size:
-            runs = runs.reshape(1, -1, n_bands)
-        if runs.strides[1] == size:
-            return _any_layout(runs.transpose(0, 2, 1))
-    view = np.ascontiguousarray(strip).reshape(-1, n_bands, 1)
-    return _any_layout(view)
+def _as_runs(strip: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
+    """The strip's memory as one flat array, with its (run, pixel, band) shape and steps in that.
 
-
-def _any_layout(runs: Array) -> Array:
-    view = runs.view()
-    view.flags.writeable = False  # one compiled signature, for memory maps and arrays alike
-    return view
-
-
-@helper
-def _is_fill(value: float, fill: float) -> bool:
-    return (value == fill) | (value == np.float32(_FILL_A)) | (value == np.float32(_FILL_B))
+    All layouts then share one compiled signature.
+    """
+    runs, size = strip.reshape(-1, *strip.shape[-2:]), strip.itemsize
+    if any(stride < 0 or stride % size for stride in runs.strides) or not runs.flags.aligned:
+        runs = runs.copy("K")
+    if runs.shape[1] == 1 or runs.strides[0] == runs.shape[1] * runs.strides[1]:
+        runs = runs.reshape(1, -1, runs.shape[2])
+    steps = tuple(stride // size for stride in runs.strides)
+    span = 1 + sum((length - 1) * step for length, step in zip(runs.shape, steps, strict=True))
+    flat = np.lib.stride_tricks.as_strided(runs, (span,), (size,), writeable=False)
+    return flat, runs.shape, steps
 
 
 @kernel
-def _project_spectra(
-    pixels: Array,
-    bands: Array,
-    centre: Array,
-    scaling: Array,
-    fill: float,
-    basis: Array,
-    scores: Array,
-    energy: Array,
+def _project(
+    flat: Array, shape: tuple, steps: tuple, terms: _Terms, scores: Array, left: Array
 ) -> None:
-    """For memory in which each spectrum is contiguous."""
-    n_bands, n_scores = len(centre), scores.shape[1]
-    centred = np.empty(n_bands, pixels.dtype)
-    sums = np.empty(len(basis), pixels.dtype)
-    zero, blank = pixels.dtype.type(0), pixels.dtype.type(np.nan)
-    spectra = pixels.reshape(len(pixels), n_bands)
-    for n in range(len(spectra)):
-        total = zero
+    n_runs, length, n_bands = shape
+    run_step, pixel_step, band_step = steps
+    panels = np.zeros(n_bands * _PACKED, flat.dtype)
+    centred = np.empty(len(terms.bands) * LANES, flat.dtype)
+    sums = np.empty((len(terms.weights) * _ROWS + 3, LANES), flat.dtype)
+    residual = np.empty(len(terms.bands))
+    done = 0
+    for run in range(n_runs):
+        for first in range(0, length, _PACKED):
+            at, count = run * run_step + first * pixel_step, min(length - first, _PACKED)
+            _pack(flat, at, pixel_step, band_step, count, panels)
+            for p in range(0, count, LANES):
+                ahead = at + (p + _PACKED) * pixel_step
+                gap = band_step if pixel_step == 1 else LANES
+                _centre(panels, p * n_bands, terms, centred, sums, flat, ahead, gap)
+                _multiply(centred, terms.weights, sums)
+                for lane in range(min(count - p, LANES)):
+                    energy = rest = np.float64(sums[-3, lane])
+                    for r in range(scores.shape[1]):
+                        scores[done, r] = score = np.float64(sums[r, lane])
+                        rest -= score * score
+                    pixel = p * n_bands + lane
+                    lowest, highest = sums[-2, lane], sums[-1, lane]
+                    if (
+                        _is_fill(panels, pixel, terms, lowest, highest)
+                        or not energy < _LARGEST_ENERGY
+                    ):
+                        rest = np.nan
+                    elif rest < _CANCELLATION * energy:
+                        rest = _remainder(panels, pixel, terms, scores[done], residual)
+                    left[done] = rest
+                    done += 1
+
+
+@helper
+def _pack(flat: Array, at: int, pixel_step: int, band_step: int, count: int, panels: Array) -> None:
+    """Copy pixels to (panel, band, lane) order."""
+    n_bands, whole = len(panels) // _PACKED, count // LANES * LANES
+    if pixel_step == 1:
         for m in range(n_bands):
-            value = spectra[n, m]
-            value = blank if _is_fill(value, fill) else (value - centre[m]) * scaling[m]
-            value = value if scaling[m] != zero else zero
-            centred[m] = value
-            total += value * value
-        energy[n] = total
-        for r in range(0, len(basis), 4):
-            a = b = c = d = zero
-            for m in range(n_bands):
-                a += basis[r, m] * centred[m]
-                b += basis[r + 1, m] * centred[m]
-                c += basis[r + 2, m] * centred[m]
-                d += basis[r + 3, m] * centred[m]
-            sums[r], sums[r + 1], sums[r + 2], sums[r + 3] = a, b, c, d
-        for r in range(n_scores):
-            scores[n, r] = sums[r]
-
-
-@kernel
-def _project_planes(
-    pixels: Array,
-    bands: Array,
-    centre: Array,
-    scaling: Array,
-    fill: float,
-    basis: Array,
-    scores: Array,
-    energy: Array,
-) -> None:
-    """For memory in which neighbouring pixels of one band are contiguous."""
-    n_scores, length = scores.shape[1], pixels.shape[2]
-    centred = np.zeros((4, _RUN), pixels.dtype)
-    sums = np.empty((n_scores + 1, _RUN), pixels.dtype)
-    weights = np.zeros((n_scores, 4), pixels.dtype)
-    blank = pixels.dtype.type(np.nan)
-    for run in range(len(pixels)):
-        for first in range(0, length, _RUN):
-            count = min(_RUN, length - first)
-            sums[:] = 0
-            for group in range(0, len(bands), 4):
-                for i in range(4):
-                    m = bands[min(group + i, len(bands) - 1)]
-                    factor = scaling[m] * pixels.dtype.type(group + i < len(bands))
-                    middle = centre[m]
-                    row = _dense(pixels[run, m, first : first + count])
-                    for p in range(count):
-                        value = row[p]
-                        centred[i, p] = (
-                            blank if _is_fill(value, fill) else (value - middle) * factor
-                        )
-                    for r in range(n_scores):
-                        weights[r, i] = basis[r, m]
-                a, b, c, d = centred[0], centred[1], centred[2], centred[3]
-                for p in range(count):
-                    sums[n_scores, p] += a[p] * a[p] + b[p] * b[p] + c[p] * c[p] + d[p] * d[p]
-                for r in range(n_scores):
-                    wa, wb, wc, wd = weights[r, 0], weights[r, 1], weights[r, 2], weights[r, 3]
-                    for p in range(count):
-                        sums[r, p] += wa * a[p] + wb * b[p] + wc * c[p] + wd * d[p]
-            for p in range(count):
-                n = run * length + first + p
-                energy[n] = sums[n_scores, p]
-                for r in range(n_scores):
-                    scores[n, r] = sums[r, p]
+            for p in range(0, whole, LANES):
+                lanes.store(panels, p * n_bands + m * LANES, load(flat, at + m * band_step + p))
+    elif band_step == 1 and n_bands >= SQUARE:
+        for p in range(0, whole, SQUARE):
+            for group in range(0, n_bands, SQUARE):
+                m, lane = min(group, n_bands - SQUARE), p % LANES
+                to = (p - lane) * n_bands + m * LANES + lane
+                lanes.transpose(flat, at + p * pixel_step + m, pixel_step, panels, to, LANES)
+    else:
+        whole = 0
+    for p in range(whole, count):
+        to = p // LANES * LANES * n_bands + p % LANES
+        for m in range(n_bands):
+            panels[to + m * LANES] = flat[at + p * pixel_step + m * band_step]
 
 
 @helper
-def _dense(row: Array) -> Array:
-    """A no-op on a dense row, which tells the compiler that it may use SIMD loads."""
-    return np.ascontiguousarray(row)
-
-
-@kernel
-def _finish(
-    pixels: Array,
-    bands: Array,
-    centre: Array,
-    scaling: float,
-    basis: Array,
-    scores: Array,
-    energy: Array,
+def _centre(
+    panels: Array,
+    panel: int,
+    terms: _Terms,
+    centred: Array,
+    sums: Array,
+    flat: Array,
+    ahead: int,
+    gap: int,
 ) -> None:
-    """Turn each pixel's energy into its part off the basis, or NaN if the pixel is invalid."""
-    n = -1
-    for run in range(len(pixels)):
-        for p in range(pixels.shape[2]):
-            n += 1
-            value = pixels[run, bands[0], p]
-            flat = len(bands) >= FEWEST_FLAT_BANDS and is_flat_fill(np.float64(value))
-            i = 1
-            while flat and i < len(bands):
-                flat = pixels[run, bands[i], p] == value
-                i += 1
-            if flat or not energy[n] < _LARGEST_ENERGY:
-                energy[n] = np.nan
-                continue
-            left = energy[n]
-            for r in range(len(basis)):
-                left -= scores[n, r] * scores[n, r]
-            if left < _CANCELLATION * energy[n]:
-                left = 0.0
-                for m in bands:
-                    residual = (pixels[run, m, p] - centre[m]) * scaling
-                    for r in range(len(basis)):
-                        residual -= scores[n, r] * basis[r, m]
-                    left += residual * residual
-            energy[n] = left
+    """Centre a panel's used bands. ``sums`` ends with its energy, lowest and highest value.
+
+    Pixels from ``ahead`` on are fetched meanwhile, so that waiting for memory hides behind work.
+    """
+    bands, gain, energy = terms.bands, spread(terms.gain, 0), lanes.zeros(sums)
+    lowest = highest = load(panels, panel + bands[0] * LANES)
+    for m in range(len(bands)):
+        lanes.prefetch(flat, ahead + bands[m] * gap)
+        values = load(panels, panel + bands[m] * LANES)
+        lowest, highest = lower(lowest, values), higher(highest, values)
+        values = plus(times(values, gain), spread(terms.shift, m))
+        energy = plus(energy, times(values, values))
+        lanes.store(centred, m * LANES, values)
+    lanes.store(sums, sums.size - 3 * LANES, energy)
+    lanes.store(sums, sums.size - 2 * LANES, lowest)
+    lanes.store(sums, sums.size - LANES, highest)
+
+
+@helper
+def _multiply(centred: Array, weights: Array, sums: Array) -> None:
+    """Put a panel's scores in the first rows of ``sums``."""
+    n_groups, n_bands, _ = weights.shape
+    for row in range(n_groups * _ROWS):
+        lanes.store(sums, row * LANES, lanes.zeros(sums))
+    for group in range(n_groups):
+        for first in range(0, n_bands, _SUMMED):
+            a = b = c = d = lanes.zeros(sums)
+            for m in range(first, min(first + _SUMMED, n_bands)):
+                values, w = load(centred, m * LANES), (group * n_bands + m) * _ROWS
+                a = plus(a, times(values, spread(weights, w)))
+                b = plus(b, times(values, spread(weights, w + 1)))
+                c = plus(c, times(values, spread(weights, w + 2)))
+                d = plus(d, times(values, spread(weights, w + 3)))
+            at = group * _ROWS * LANES
+            for part in (a, b, c, d):
+                lanes.store(sums, at, plus(load(sums, at), part))
+                at += LANES
+
+
+@helper
+def _is_fill(panels: Array, at: int, terms: _Terms, lowest: float, highest: float) -> bool:
+    """Whether the pixel is padding, or holds a fill. Its range nearly always settles that."""
+    found = lowest == highest and len(terms.bands) >= FEWEST_FLAT_BANDS and is_flat_fill(lowest)
+    for i in range(len(terms.fills)):
+        fill = terms.fills[i]
+        found |= (fill == lowest) | (fill == highest)
+        if lowest < fill < highest:
+            for m in range(len(terms.bands)):
+                found |= panels[at + terms.bands[m] * LANES] == fill
+    return found
+
+
+@helper
+def _remainder(panels: Array, at: int, terms: _Terms, scores: Array, residual: Array) -> float:
+    """The squared length of the pixel's residual, in float64."""
+    for m in range(len(residual)):
+        residual[m] = (
+            np.float64(panels[at + terms.bands[m] * LANES]) * terms.gain[0] + terms.shift[m]
+        )
+    for r in range(len(scores)):
+        score = scores[r]
+        for m in range(len(residual)):
+            residual[m] -= score * terms.basis[r, m]
+    total = 0.0
+    for m in range(len(residual)):
+        total += residual[m] * residual[m]
+    return total

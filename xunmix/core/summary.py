@@ -17,8 +17,12 @@ from xunmix.core.validity import blank_fills, complete_pixels, live_bands
 _PILOT_AXES = 10
 # Standouts compete only with those that depart in a like direction, so that neither hot pixels
 # nor a common material that the pilot missed can crowd out a rare one.
-_DIRECTION_BITS = 6
-_PER_DIRECTION = 24
+_DIRECTION_BITS = 10
+_PER_DIRECTION = 12
+_FEWEST_FOR_PILOT = 32
+# A pixel is nothing new unless it is this many times as far out as the pilot's typical one: over
+# all bands, or along the pilot's axes, where a rare material lies if the pilot touched it.
+_FAR, _FAR_ALONG_AXES = 2, 5
 
 
 class Picks(NamedTuple):
@@ -53,7 +57,7 @@ class Pilot:
         used = good & live_bands(values, 2)
         values = values[:, used]
         values = values[complete_pixels(values)] if used.sum() > 1 else values[:0]
-        if len(values) < 32:
+        if len(values) < _FEWEST_FOR_PILOT:
             return None
         centre = values.mean(axis=0)
         sizes, axes = noise.principal_axes(values - centre)
@@ -65,13 +69,16 @@ class Pilot:
         return cls(projector, sizes[:count], float(sizes[count:].mean())) if sizes[0] else None
 
     def __call__(self, strip: Array) -> tuple[Array, Array]:
-        """Each pixel's direction of departure and its distance, which is NaN if it is invalid."""
+        """Each pixel's direction of departure, and its distance; zero if it is usual or invalid."""
         scores, left = self.projector(strip)
         within, off = scores[:, : len(self.sizes)], scores[:, len(self.sizes) :]
         with np.errstate(all="ignore"):
-            distance = (left + np.einsum("nd,nd->n", off, off)) / self.rest
-            distance += np.einsum("nd,nd,d->n", within, within, 1 / self.sizes)
-        return np.packbits(off > 0, axis=1)[:, 0], distance
+            along = np.einsum("nd,nd,d->n", within, within, 1 / self.sizes)
+            distance = along + (left + np.einsum("nd,nd->n", off, off)) / self.rest
+        is_far = distance > _FAR * self.projector.used.sum()
+        is_far |= (along > _FAR_ALONG_AXES * _PILOT_AXES) & ~np.isnan(left)
+        direction = (off > 0) @ 2 ** np.arange(off.shape[1], dtype=np.uint16)
+        return direction, np.where(is_far, distance, 0)
 
 
 @dataclass(frozen=True)
@@ -82,8 +89,9 @@ class Summariser:
     seed: int
     share: float  # of the pixels, whose hashes make them candidates
     size: int
+    pilot: Pilot | None = None  # without one there are no standouts
 
-    def __call__(self, block: Array, corner: tuple[int, ...], pilot: Pilot | None) -> Summary:
+    def __call__(self, block: Array, corner: tuple[int, ...]) -> Summary:
         """Summarise the (..., band) block whose first pixel is at ``corner``."""
         ranges = (np.arange(at, at + size) for at, size in zip(corner, block.shape, strict=False))
         position = np.ravel_multi_index(np.ix_(*ranges), self.shape).ravel()
@@ -95,15 +103,14 @@ class Summariser:
 
         rank = _hash(position, self.seed)
         rows = np.flatnonzero(rank < self.share)
-        uniform = picks(rows, np.zeros(len(rows), np.uint8), rank[rows])
+        uniform = picks(rows, np.zeros(len(rows), np.uint16), rank[rows])
         has_data = _has_data(uniform.values, self.good, self.nodata)
         uniform = Picks(*(field[has_data] for field in uniform)).best(self.size)
-        if pilot is None or not block.size:
+        if self.pilot is None or not block.size:
             return Summary(uniform, uniform.best(0))
-        scored = [pilot(block[index]) for _, index in strips(block)]
+        scored = [self.pilot(block[index]) for _, index in strips(block)]
         group, distance = (np.concatenate(parts) for parts in zip(*scored, strict=True))
-        # A pixel that is not twice as far out as the pilot's typical one is nothing new.
-        rows = np.flatnonzero(distance > 2 * pilot.projector.used.sum())
+        rows = np.flatnonzero(distance)
         rows = rows[_lowest(position[rows], group[rows], -distance[rows], _PER_DIRECTION)]
         return Summary(uniform, picks(rows, group[rows], -distance[rows]))
 

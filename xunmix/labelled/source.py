@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,16 +13,17 @@ import xarray as xr
 from xunmix.core.jit import Array
 from xunmix.core.rarities import rare_pixels
 from xunmix.core.validity import blank_fills, complete_pixels, live_bands
-from xunmix.errors import UnmixError
+from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.labelled.bands import good_bands
 from xunmix.labelled.dims import Layout, find_layout, pick_cube
 from xunmix.labelled.values import usable_values
 from xunmix.tiles.apply import Pixels
+from xunmix.tiles.chunks import file_tiles, largest_tile, reads_in_a_pass, reopened
 from xunmix.tiles.scan import glance, scan
 
 MOST_BANDS = 8192
 _RESERVED_DIMS = ("endmember", "chain", "draw", "pattern", "sampled", "solver_step")
-_LARGEST_LOADED = 256 * 2**20
+_MOST_READS = 3  # of each chunk in a pass, before that is worth a warning
 _SAMPLE_VALUES = 2**24
 _FEWEST_GLANCED = 64
 _IMAGE_GAP = 10
@@ -53,13 +55,14 @@ class Source:
         cube = pick_cube(obj, variable)
         layout = find_layout(cube)
         _check(cube, layout)
-        if cube.chunks is None and cube.nbytes > _LARGEST_LOADED and not cube.variable._in_memory:
-            cube = cube.chunk(dict.fromkeys(layout.pixel_dims, "auto") | {layout.band: -1})
+        cube = _in_tiles(cube, layout)
         values, nodata = usable_values(cube)
         good = good_bands(cube, layout.band)
         if not good.any():
             raise UnmixError("Every band is marked as bad. Check exclude= and the bad-band list.")
-        return cls(cube, layout, bands_last(values, layout), nodata, good)
+        pixels = bands_last(values, layout)
+        _warn_of_rereading(pixels, layout)
+        return cls(cube, layout, pixels, nodata, good)
 
     @property
     def is_lazy(self) -> bool:
@@ -73,7 +76,7 @@ class Source:
         """Scan the cube for up to ``size`` valid pixels, to unmix into k on the allowed bands."""
         good = self.good & allowed
         size = min(size, max(_SAMPLE_VALUES // len(good), 2048))
-        summary = scan(self.pixels, self.nodata, good, size, seed)
+        summary = scan(self.pixels, self.nodata, good, size, seed, standouts=True)
         values, kept, used = self._valid(summary.uniform.values, good, k)
         if not len(values):
             raise UnmixError(
@@ -118,6 +121,36 @@ class Source:
 def bands_last(cube: xr.DataArray, layout: Layout) -> Pixels:
     data = cube.variable.transpose(*layout.pixel_dims, layout.band).data
     return data if layout.pixel_dims else data[None]
+
+
+def _in_tiles(cube: xr.DataArray, layout: Layout) -> xr.DataArray:
+    """A cube that xarray reads from a file, in tiles that suit both the file and the work."""
+    band_axis, stored = cube.dims.index(layout.band), _stored_chunks(cube)
+    if cube.chunks is not None and layout.pixel_dims:
+        return cube.copy(deep=False, data=reopened(cube.data, band_axis, stored))
+    if cube.nbytes <= largest_tile() or cube.variable._in_memory:
+        return cube
+    tile = file_tiles(cube.shape, cube.dtype.itemsize, band_axis, stored)
+    return cube.chunk(dict(zip(cube.dims, tile, strict=True)))
+
+
+def _stored_chunks(cube: xr.DataArray) -> tuple[int, ...]:
+    """The chunks in the cube's file. They are kept by name, which a rename leaves behind."""
+    named = cube.encoding.get("preferred_chunks") or {}
+    in_order = named.keys() - {*cube.dims} and len(named) == cube.ndim
+    sizes = named.values() if in_order else (named.get(dim, 1) for dim in cube.dims)
+    return tuple(int(np.max(size)) for size in sizes)
+
+
+def _warn_of_rereading(pixels: Pixels, layout: Layout) -> None:
+    if isinstance(pixels, da.Array) and (reads := reads_in_a_pass(pixels)) > _MOST_READS:
+        warnings.warn(
+            "The cube's chunks hold few bands of many pixels, so to keep memory flat each pass "
+            f"reads it {reads} times. Open it with chunks={{{layout.band!r}: -1, ...}}, store it "
+            "in such chunks, or raise dask's array.chunk-size setting.",
+            UnmixWarning,
+            stacklevel=2,
+        )
 
 
 def _check(cube: xr.DataArray, layout: Layout) -> None:

@@ -1,7 +1,7 @@
 """One map that applies a kernel to every pixel, for cubes in memory and in dask alike."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -14,19 +14,21 @@ from dask.system import CPU_COUNT
 from xunmix.core.jit import Array, compilation_notice
 from xunmix.core.maps import MapKernel
 from xunmix.core.projection import strips
-from xunmix.tiles.chunks import as_tiles
+from xunmix.tiles.chunks import as_tiles, split_tiles
+from xunmix.tiles.progress import bar
 
 Pixels = Array | da.Array  # (..., band), with at least one dimension before the band
+Runner = Callable[[Callable[[Any], Any], Iterable], Iterable]  # works like map
 _FEWEST_THREADED = 8  # strips
 
 
 def map_pixels(kernel: MapKernel, pixels: Pixels, *others: Pixels) -> Pixels:
     """The kernel's (layer, ...) output: lazy if the pixels are. ``others`` have their shape."""
     if not isinstance(pixels, da.Array):
-        return apply_to_block(kernel, pixels, *map(np.asarray, others), threads=thread_count())
-    tiles = as_tiles(pixels)
+        return _apply_to_block(kernel, run_shown, pixels, *map(np.asarray, others))
+    tiles = split_tiles(as_tiles(pixels), 4 * layer_count(kernel))
     axes = tuple(range(1, tiles.ndim + 1))
-    arrays = [tiles, *(da.asarray(other).rechunk(tiles.chunks) for other in others)]
+    arrays = [tiles, *(_tiled_like(other, tiles) for other in others)]
     return da.blockwise(
         partial(_apply_to_tile, kernel),
         (0, *axes[:-1]),
@@ -37,12 +39,18 @@ def map_pixels(kernel: MapKernel, pixels: Pixels, *others: Pixels) -> Pixels:
     )
 
 
+def _tiled_like(other: Pixels, tiles: da.Array) -> da.Array:
+    if isinstance(other, da.Array):
+        return as_tiles(other).rechunk(tiles.chunks, method="tasks")
+    return da.from_array(other, tiles.chunks)
+
+
 def _apply_to_tile(kernel: MapKernel, *blocks: list[Array]) -> Array:
     # dask wraps each block in a list of one, since the band axis is not in the output.
-    return apply_to_block(kernel, *(block[0] for block in blocks))
+    return _apply_to_block(kernel, map, *(block[0] for block in blocks))
 
 
-def apply_to_block(kernel: MapKernel, block: Array, *others: Array, threads: int = 1) -> Array:
+def _apply_to_block(kernel: MapKernel, run: Runner, block: Array, *others: Array) -> Array:
     out = np.empty((layer_count(kernel), math.prod(block.shape[:-1])), np.float32)
 
     def fill(piece: tuple[slice, tuple]) -> None:
@@ -50,17 +58,32 @@ def apply_to_block(kernel: MapKernel, block: Array, *others: Array, threads: int
         out[:, place] = kernel(block[index], *(other[index] for other in others))
 
     with compilation_notice():
-        run_each(fill, list(strips(block, kernel.strip_pixels)) if block.size else [], threads)
+        list(run(fill, strips(block, kernel.strip_pixels) if block.size else []))
     return out.reshape(len(out), *block.shape[:-1])
 
 
 def run_each(function: Callable[[Any], Any], items: Iterable, threads: int) -> list:
     """The function's results in order, from several threads if there is enough to share."""
+    return list(_results(function, list(items), threads))
+
+
+def run_shown(
+    function: Callable[[Any], Any], items: Iterable, description: str = "Mapping"
+) -> Iterator:
+    """The same, one by one, on as many threads as dask may use and with a progress bar."""
     items = list(items)
+    with bar(len(items), description) as meter:
+        for result in _results(function, items, thread_count()):
+            meter.update(1)
+            yield result
+
+
+def _results(function: Callable[[Any], Any], items: list, threads: int) -> Iterator:
     if threads == 1 or len(items) < _FEWEST_THREADED:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
+        yield from map(function, items)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(function, items)
 
 
 def thread_count() -> int:

@@ -1,54 +1,166 @@
 """Tiles that hold whole spectra, whatever chunks the source has."""
 
+import itertools
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
+from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import parse_bytes
 
+from xunmix.core.jit import Array
+
+TILE_BYTES = 48 * 2**20
 _SMALLEST_TILE = 8 * 2**20
-_TILE = 32 * 2**20
+_FEW_TILES = 64
+
+
+def largest_tile() -> int:
+    """In bytes. Dask's setting is a target for chunks, which leaves room for twice that."""
+    return 2 * parse_bytes(dask.config.get("array.chunk-size"))
+
+
+def tile_shape(
+    shape: Sequence[int], band_axis: int, stored: Sequence[int], usual: int, most: int
+) -> tuple[int, ...]:
+    """Whole spectra and whole stored chunks, grown from the innermost axis to ``usual`` values.
+
+    Stored chunks are split only past ``most`` values, since each part has to decompress them all.
+    """
+    tile = [min(chunk, size) for chunk, size in zip(stored, shape, strict=True)]
+    tile[band_axis] = shape[band_axis]
+    pixel_axes = [axis for axis in range(len(shape)) if axis != band_axis]
+    for axis in pixel_axes:
+        tile[axis] = math.ceil(tile[axis] / math.ceil(math.prod(tile) / most))
+    for axis in reversed(pixel_axes):
+        tile[axis] = min(shape[axis], tile[axis] * max(1, usual // math.prod(tile)))
+    return tuple(tile)
+
+
+def file_tiles(
+    shape: Sequence[int], itemsize: int, band_axis: int, stored: Sequence[int]
+) -> tuple[int, ...]:
+    """The tile in which to read a file that has chunks of the shape ``stored``."""
+    most = largest_tile()
+    return tile_shape(shape, band_axis, stored, min(TILE_BYTES, most) // itemsize, most // itemsize)
+
+
+def reopened(values: da.Array, band_axis: int, stored: Sequence[int]) -> da.Array:
+    """An array that xarray opened in awkward chunks, read from the same file in tiles instead."""
+    pixels, original = da.moveaxis(values, band_axis, -1), f"original-{values.name}"
+    suits = pixels.numblocks[-1] == 1 and not _too_large(pixels) and not _too_small(pixels)
+    if suits or original not in values.dask.layers:
+        return values
+    file = values.dask.layers[original][original]
+    tile = file_tiles(values.shape, values.itemsize, band_axis, stored)
+    splits_stored = (np.less(tile, stored) & np.less(tile, values.shape)).any()
+    # Only xarray's readers are sure to hold their own locks.
+    if splits_stored or not type(file).__module__.startswith("xarray."):
+        return values
+    name = f"tiles-{tokenize(values.name, tile)}"
+    return da.from_array(file, tile, name=name, meta=values._meta)
 
 
 def as_tiles(pixels: da.Array) -> da.Array:
-    """Rechunk a (..., band) array so that each chunk holds whole spectra and is of a fair size."""
-    limit = 2 * parse_bytes(dask.config.get("array.chunk-size"))
-    spectrum = pixels.shape[-1] * pixels.dtype.itemsize
-    merged = spectrum * math.prod(max(sizes) for sizes in pixels.chunks[:-1])
-    if merged > limit:
-        return _read_in_windows(pixels, limit // spectrum)
+    """Rechunk a (..., band) array so that each chunk holds whole spectra and is of a fair size.
+
+    A large chunk of whole spectra stays, since it has to be read whole in any case.
+    """
+    if _too_large(pixels) and pixels.numblocks[-1] > 1:
+        return _in_windows(pixels)
+    chunks = _grouped(pixels) if _too_small(pixels) else pixels.chunks[:-1]
+    return pixels.rechunk((*chunks, -1), method="tasks")
+
+
+def split_tiles(tiles: da.Array, pixel_bytes: int) -> da.Array:
+    """Cut up the tiles whose pixels, or whose output at this size for each, would be too large."""
+    return tiles.rechunk(_split(tiles, pixel_bytes), method="tasks")
+
+
+def reads_in_a_pass(pixels: da.Array) -> int:
+    """How often each of the array's chunks is computed in one pass over its tiles."""
+    if pixels.numblocks[-1] == 1 or _is_resident(pixels):
+        return 1
+    return math.ceil(_merged_bytes(pixels) / largest_tile())
+
+
+def _merged_bytes(pixels: da.Array) -> int:
+    return math.prod(pixels.chunksize[:-1]) * pixels.shape[-1] * pixels.itemsize
+
+
+def _too_large(pixels: da.Array) -> bool:
+    return _merged_bytes(pixels) > largest_tile()
+
+
+def _too_small(pixels: da.Array) -> bool:
+    is_small = _merged_bytes(pixels) < min(_SMALLEST_TILE, largest_tile() // 2)
+    return is_small and math.prod(pixels.numblocks[:-1]) > _FEW_TILES
+
+
+def _grouped(pixels: da.Array) -> list[tuple[int, ...]]:
+    """Sums of neighbouring chunks, so that none is split between two tiles."""
     chunks = list(pixels.chunks[:-1])
-    if merged < _SMALLEST_TILE and pixels.npartitions > 64 * pixels.numblocks[-1]:
-        room = min(_TILE, limit) // merged
-        for axis in reversed(range(len(chunks))):
-            sizes, group = chunks[axis], max(min(room, len(chunks[axis])), 1)
-            chunks[axis] = tuple(sum(sizes[i : i + group]) for i in range(0, len(sizes), group))
-            room //= group
-    return pixels.rechunk((*chunks, pixels.shape[-1]), method="tasks")
+    room = min(TILE_BYTES, largest_tile()) // _merged_bytes(pixels)
+    for axis in reversed(range(len(chunks))):
+        sizes, group = chunks[axis], min(room, len(chunks[axis]))
+        chunks[axis] = tuple(sum(sizes[i : i + group]) for i in range(0, len(sizes), group))
+        room //= group
+    return chunks
 
 
-def _read_in_windows(pixels: da.Array, most_pixels: int) -> da.Array:
+def _split(pixels: da.Array, pixel_bytes: int = 0) -> tuple[tuple[int, ...], ...]:
+    """Even parts of each chunk, so that no tile spans two, with the bands in one piece."""
+    most = max(largest_tile() // max(pixel_bytes, pixels.shape[-1] * pixels.itemsize), 1)
+    longest = tile_shape((*pixels.chunksize[:-1], 1), pixels.ndim - 1, pixels.chunksize, 0, most)
+    chunks = [
+        tuple(part for size in sizes for part in _even_parts(size, length))
+        for sizes, length in zip(pixels.chunks[:-1], longest, strict=False)
+    ]
+    return (*chunks, pixels.shape[-1:])
+
+
+def _even_parts(size: int, longest: int) -> list[int]:
+    """Equal parts but for the last, which is the grid that zarr stores."""
+    step = math.ceil(size / math.ceil(size / longest)) if size else 1
+    return [min(step, size - at) for at in range(0, size, step)] or [0]
+
+
+def _is_resident(pixels: da.Array) -> bool:
+    """Whether all that the array is made from is in memory, here or on a cluster."""
+    graph = pixels.dask
+    roots = [layer for name, layer in graph.layers.items() if not graph.dependencies[name]]
+    firsts = (next(iter(layer.values())) for layer in roots)
+    held = (each.value if isinstance(each, DataNode) else each for each in firsts)
+    return all(type(each) is np.ndarray or isinstance(each, TaskRef) for each in held)
+
+
+def _in_windows(pixels: da.Array) -> da.Array:
     """Let each task read its own window. A rechunk would hold every band's plane at once."""
-    sizes = []
-    for length in reversed(pixels.shape[:-1]):
-        sizes.insert(0, max(min(length, most_pixels), 1))
-        most_pixels //= sizes[0]
-    chunks = da.core.normalize_chunks((*sizes, -1), pixels.shape)
-    return da.map_blocks(
-        _Window(pixels),
-        chunks=chunks,
-        dtype=pixels.dtype,
-        meta=np.empty((0,) * pixels.ndim, pixels.dtype),
-        name=f"window-{dask.base.tokenize(pixels.name, chunks)}",
-    )
+    chunks = _split(pixels)
+    if _is_resident(pixels):
+        return pixels.rechunk(chunks, method="tasks")
+    name = f"window-{tokenize(pixels.name, chunks)}"
+    source = f"source-{name}"  # one key, so that each worker is sent the inner graph once
+    keys = itertools.product([name], *(range(len(sizes)) for sizes in chunks))
+    graph = {
+        key: Task(key, _read_window, TaskRef(source), window)
+        for key, window in zip(keys, da.core.slices_from_chunks(chunks), strict=True)
+    }
+    return da.Array(graph | {source: DataNode(source, pixels)}, name, chunks, meta=pixels._meta)
 
 
-class _Window:
-    def __init__(self, pixels: da.Array) -> None:
-        self.pixels = pixels
+def _read_window(pixels: da.Array, window: tuple[slice, ...]) -> Array:
+    """Fill one tile chunk by chunk. Joining the chunks at the end would take twice the memory."""
+    part = pixels[window]
+    tile = np.moveaxis(np.empty((part.shape[-1], *part.shape[:-1]), part.dtype), 0, -1)
 
-    def __call__(self, block_info: Any = None) -> np.ndarray:
-        place = block_info[None]["array-location"]
-        return self.pixels[tuple(slice(*span) for span in place)].compute(scheduler="synchronous")
+    @dask.delayed
+    def fill(place: tuple[slice, ...], block: Array) -> None:
+        tile[place] = block
+
+    places, blocks = da.core.slices_from_chunks(part.chunks), part.to_delayed().ravel()
+    dask.compute(*map(fill, places, blocks), scheduler="synchronous")
+    return tile

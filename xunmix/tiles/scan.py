@@ -1,39 +1,64 @@
 """One scan that summarises a cube, and a glance at a few of its lines."""
 
 import math
+import uuid
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
 
 from xunmix.core.jit import Array
 from xunmix.core.projection import strips
 from xunmix.core.summary import Pilot, Summariser, Summary
-from xunmix.tiles.apply import Pixels, run_each, thread_count
-from xunmix.tiles.chunks import as_tiles
+from xunmix.tiles.apply import Pixels, Runner, run_shown
+from xunmix.tiles.chunks import as_tiles, largest_tile
 from xunmix.tiles.progress import compute
 
 _SEGMENTS, _SEGMENT_PIXELS = 4, 256
 _SPARE = 2.5  # candidates for each pixel wanted, so that a cube half empty takes one scan
 _MERGED_AT_ONCE = 8
-_PIXELS_IN_MEMORY = 2**16
+_PIXELS_AT_ONCE = 2**16
+
+Place = tuple[int, ...]
+Box = tuple[slice, ...]
 
 
-def scan(pixels: Pixels, nodata: tuple[float, ...], good: Array, size: int, seed: int) -> Summary:
-    """Up to ``size`` pixels that hold data, in random order, and the cube's standouts.
+def scan(
+    pixels: Pixels,
+    nodata: tuple[float, ...],
+    good: Array,
+    size: int,
+    seed: int,
+    standouts: bool = False,
+) -> Summary:
+    """Up to ``size`` pixels that hold data, in random order, and if asked the cube's standouts.
 
-    This reads the cube once; or twice, if under a twentieth of a large cube holds data.
+    This reads the cube once. It does so again if under a twentieth of a large cube holds data, or
+    if the lines of the glance, from which standouts are told, hold none.
     """
     count = math.prod(pixels.shape[:-1])
     summariser = Summariser(pixels.shape[:-1], nodata, good, seed, _SPARE * size / count, size)
+    standouts, done = standouts and count > size, {}
+    if standouts:
+        summariser, done = _with_pilot(pixels, summariser)
     while True:
-        summary = _scan_once(pixels, summariser, with_pilot=count > size)
-        found = len(summary.uniform.position)
-        if found >= size / 8 or summariser.share >= 1:
+        summary = _scan_once(pixels, summariser, done)
+        share, pilot, found = summariser.share, summariser.pilot, len(summary.uniform.position)
+        if share >= 1 and found < size:
             return summary
-        summariser = replace(summariser, share=summariser.share * _SPARE * size / max(found, 1))
+        if found < size / 8:
+            share *= _SPARE * size / max(found, 1)
+        if standouts and pilot is None:
+            pilot = Pilot.of(summary.uniform.values[: _SEGMENTS * _SEGMENT_PIXELS], good, nodata)
+        if share == summariser.share and pilot is summariser.pilot:
+            return summary
+        summariser, done = replace(summariser, share=share, pilot=pilot), {}
 
 
 def glance(pixels: Pixels) -> Array:
@@ -44,7 +69,7 @@ def glance(pixels: Pixels) -> Array:
     return np.concatenate([run.reshape(-1, pixels.shape[-1]) for run in runs])
 
 
-def _segments(shape: tuple[int, ...]) -> list[tuple[slice, ...]]:
+def _segments(shape: tuple[int, ...]) -> list[Box]:
     """Boxes of a few hundred pixels along the diagonal, or the whole of a small cube."""
     if math.prod(shape) <= 2 * _SEGMENTS * _SEGMENT_PIXELS:
         return [tuple(slice(0, length) for length in shape)]
@@ -54,7 +79,8 @@ def _segments(shape: tuple[int, ...]) -> list[tuple[slice, ...]]:
         room //= extents[0]
     corners = [
         [
-            int((length - extent) * (i + 1) / (_SEGMENTS + 1))
+            # Starting at a multiple of its extent, a box seldom spans two stored chunks.
+            (length - extent) * (i + 1) // (_SEGMENTS + 1) // extent * extent
             for length, extent in zip(shape, extents, strict=True)
         ]
         for i in range(_SEGMENTS)
@@ -65,59 +91,113 @@ def _segments(shape: tuple[int, ...]) -> list[tuple[slice, ...]]:
     ]
 
 
-def _scan_once(pixels: Pixels, summariser: Summariser, with_pilot: bool) -> Summary:
+def _with_pilot(pixels: Pixels, summariser: Summariser) -> tuple[Summariser, dict[Place, Summary]]:
+    """Add the pilot of the glance. The tiles that it reads are summarised while they are held.
+
+    This is a step of its own: in one graph, every other tile would be read and then wait for it.
+    """
     if isinstance(pixels, da.Array):
-        return compute(_scan_graph(pixels, summariser, with_pilot), description="Scanning")[0]
-    pilot = Pilot.of(glance(pixels), summariser.good, summariser.nodata) if with_pilot else None
+        graph = _Graph(as_tiles(pixels))
+        boxes = _segments(summariser.shape)
+        under = [_tiles_under(box, graph.edges) for box in boxes]
+        places = sorted(set().union(*under))
+        tile_bytes = math.prod(graph.tiles.chunksize) * pixels.itemsize
+        if len(places) == 1 or len(places) * tile_bytes <= 2 * largest_tile():
+            pieces = [
+                graph.add(partial(_cut, boxes[i], summariser.shape, i), *graph.tile(place))
+                for i in range(len(boxes))
+                for place in under[i]
+            ]
+            piloted = graph.add(partial(_piloted_by_pieces, summariser), *pieces)
+            parts = [graph.add(_summarise, piloted, *graph.tile(place)) for place in places]
+            summariser, *done = graph.compute([piloted, *parts], "Looking at the cube")
+            return summariser, dict(zip(places, done, strict=True))
+    return _piloted(summariser, glance(pixels)), {}
 
-    def summarise(index: tuple) -> Summary:
-        corner = (*index[:-1], index[-1].start, *[0] * (pixels.ndim - 1 - len(index)))
-        box = (*(slice(at, at + 1) for at in index[:-1]), index[-1])
-        return summariser(pixels[box], corner, pilot)
 
-    indices = [index for _, index in strips(pixels, _PIXELS_IN_MEMORY)]
-    return summariser.merge(*run_each(summarise, indices, thread_count()))
+def _piloted(summariser: Summariser, pixels: Array) -> Summariser:
+    return replace(summariser, pilot=Pilot.of(pixels, summariser.good, summariser.nodata))
 
 
-def _scan_graph(pixels: da.Array, summariser: Summariser, with_pilot: bool) -> Any:
-    tiles = as_tiles(pixels)
-    blocks = tiles.to_delayed()[..., 0]
-    edges = [np.cumsum((0, *sizes)) for sizes in tiles.chunks[:-1]]
-    corners = {
-        place: tuple(int(edge[i]) for edge, i in zip(edges, place, strict=True))
-        for place in np.ndindex(blocks.shape)
-    }
-    # The pilot comes from the very tasks that the scan reads, so that no chunk is read twice.
-    pilot = None
-    if with_pilot:
-        pieces = [
-            dask.delayed(_cut)(blocks[place], corners[place], box, summariser.shape, number)
-            for number, box in enumerate(_segments(summariser.shape))
-            for place in _blocks_under(box, edges)
-        ]
-        pilot = dask.delayed(_pilot_of)(summariser.good, summariser.nodata, *pieces)
-    shared = dask.delayed(summariser, traverse=False)
-    parts = [shared(blocks[place], corner, pilot) for place, corner in corners.items()]
+def _piloted_by_pieces(summariser: Summariser, *pieces: tuple[Array, Array]) -> Summariser:
+    keys, values = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
+    return _piloted(summariser, values[np.argsort(keys)])
+
+
+def _scan_once(pixels: Pixels, summariser: Summariser, done: dict[Place, Summary]) -> Summary:
+    if not isinstance(pixels, da.Array):
+        origin = (0,) * len(summariser.shape)
+        return _summarise(summariser, pixels, origin, partial(run_shown, description="Scanning"))
+    graph = _Graph(as_tiles(pixels))
+    parts = [
+        graph.add(partial(_summarise, summariser), *graph.tile(place))
+        for place in np.ndindex(graph.tiles.numblocks[:-1])
+        if place not in done
+    ]
     while len(parts) > 1:
         groups = [parts[i : i + _MERGED_AT_ONCE] for i in range(0, len(parts), _MERGED_AT_ONCE)]
-        parts = [shared.merge(*group) for group in groups]
-    return parts[0]
+        parts = [graph.add(summariser.merge, *group) for group in groups]
+    return _merged(summariser, [*done.values(), *graph.compute(parts, "Scanning")])
 
 
-def _blocks_under(box: tuple[slice, ...], edges: list[Array]) -> list[tuple[int, ...]]:
+def _summarise(summariser: Summariser, block: Array, corner: Place, run: Runner = map) -> Summary:
+    """A block of any size, in parts that bound the memory."""
+
+    def part(index: tuple) -> Summary:
+        box = (*(slice(at, at + 1) for at in index[:-1]), index[-1])
+        within = [span.start for span in box] + [0] * (len(corner) - len(box))
+        return summariser(block[box], tuple(np.add(corner, within)))
+
+    if not block.size:
+        return summariser(block, corner)
+    return _merged(summariser, run(part, (index for _, index in strips(block, _PIXELS_AT_ONCE))))
+
+
+def _merged(summariser: Summariser, parts: Iterable[Summary]) -> Summary:
+    held: list[Summary] = []
+    for part in parts:
+        held = [summariser.merge(*held), part] if len(held) == _MERGED_AT_ONCE else [*held, part]
+    return summariser.merge(*held) if len(held) > 1 else held[0]
+
+
+class _Graph:
+    """Tasks on tiles, in one layer: a Delayed for each of many thousands is slow to build."""
+
+    def __init__(self, tiles: da.Array) -> None:
+        self.tiles, self.name = tiles, f"scan-{uuid.uuid4().hex}"
+        self.edges = [np.cumsum((0, *sizes)) for sizes in tiles.chunks[:-1]]
+        self.tasks: dict = {}
+
+    def tile(self, place: Place) -> tuple[TaskRef, Place]:
+        """The tile, and the position of its first pixel."""
+        corner = tuple(int(edge[i]) for edge, i in zip(self.edges, place, strict=True))
+        return TaskRef((self.tiles.name, *place, 0)), corner
+
+    def add(self, function: Any, *arguments: Any) -> TaskRef:
+        key = (self.name, len(self.tasks))
+        self.tasks[key] = Task(key, function, *arguments)
+        return TaskRef(key)
+
+    def compute(self, wanted: list[TaskRef], description: str) -> tuple:
+        key = self.add(_together, *wanted).key
+        graph = HighLevelGraph.from_collections(self.name, self.tasks, [self.tiles])
+        return compute(Delayed(key, da.optimize(graph, [key])), description=description)[0]
+
+
+def _together(*values: Any) -> tuple:
+    return values
+
+
+def _tiles_under(box: Box, edges: list[Array]) -> list[Place]:
     first = [
         np.searchsorted(e, span.start, "right") - 1 for e, span in zip(edges, box, strict=True)
     ]
     last = [np.searchsorted(e, span.stop, "left") for e, span in zip(edges, box, strict=True)]
-    return [tuple(np.add(first, step)) for step in np.ndindex(*np.subtract(last, first))]
+    return [tuple(np.add(first, step).tolist()) for step in np.ndindex(*np.subtract(last, first))]
 
 
 def _cut(
-    block: Array,
-    corner: tuple[int, ...],
-    box: tuple[slice, ...],
-    shape: tuple[int, ...],
-    number: int,
+    box: Box, shape: tuple[int, ...], number: int, block: Array, corner: Place
 ) -> tuple[Array, Array]:
     """The block's pixels within a box, and keys that put all boxes' pixels in one order."""
     ranges = [
@@ -127,8 +207,3 @@ def _cut(
     values = block[np.ix_(*(each - at for each, at in zip(ranges, corner, strict=True)))]
     keys = np.ravel_multi_index(np.ix_(*ranges), shape).ravel() + number * math.prod(shape)
     return keys, values.reshape(len(keys), block.shape[-1])
-
-
-def _pilot_of(good: Array, nodata: tuple[float, ...], *pieces: tuple[Array, Array]) -> Pilot | None:
-    keys, values = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
-    return Pilot.of(values[np.argsort(keys)], good, nodata)

@@ -1,7 +1,6 @@
 """Stored numbers as a dask array of physical values, in blocks of whole spectra."""
 
 import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,9 +11,9 @@ import xarray as xr
 
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import reading
+from xunmix.tiles.chunks import TILE_BYTES, tile_shape
 
-BLOCK_BYTES = 48 * 2**20
-# A stored chunk is split only past this size, since each part has to decompress all of it.
+BLOCK_BYTES = TILE_BYTES
 MAX_BLOCK_BYTES = 256 * 2**20
 
 Window = tuple[slice, ...]
@@ -55,17 +54,8 @@ def lazy_values(
 
 
 def block_shape(shape: Sequence[int], band_axis: int, stored: Sequence[int]) -> tuple[int, ...]:
-    """Whole spectra and whole stored chunks, grown from the innermost axis to the target size."""
-    block = [min(chunk, size) for chunk, size in zip(stored, shape, strict=True)]
-    block[band_axis] = shape[band_axis]
-    pixel_axes = [axis for axis in range(len(shape)) if axis != band_axis]
-    for axis in pixel_axes:
-        parts = math.ceil(4 * math.prod(block) / MAX_BLOCK_BYTES)
-        block[axis] = math.ceil(block[axis] / parts)
-    for axis in reversed(pixel_axes):
-        times = max(1, BLOCK_BYTES // (4 * math.prod(block)))
-        block[axis] = min(shape[axis], block[axis] * times)
-    return tuple(block)
+    """The shape in which float32 values are read from stored chunks of this shape."""
+    return tile_shape(shape, band_axis, stored, BLOCK_BYTES // 4, MAX_BLOCK_BYTES // 4)
 
 
 def file_stamp(*paths: Path) -> tuple:
