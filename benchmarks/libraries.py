@@ -23,6 +23,10 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.process_time() - start
 
 
+def header(*cells):
+    print("|", " | ".join(cells), "|\n" + "|---" * len(cells) + "|")
+
+
 def berlin():
     return xunmix.open_library(DATA / "files" / "libraries" / "library_berlin.sli") / 1e4
 
@@ -85,8 +89,16 @@ def run_mesma(cube, library, by, limits, most_classes, least_gain):
 
 
 def against_mesma(seeds, side):
-    print("| Classes | mesma's setting | Pixels it models | Mean error there: mesma, xunmix |",
-          "RMSE there: mesma, xunmix | Splits won | CPU s: mesma, xunmix | Speed-up |")  # fmt: skip
+    header(
+        "Classes",
+        "mesma's setting",
+        "Pixels it models",
+        "Mean error there: mesma, xunmix",
+        "RMSE there: mesma, xunmix",
+        "Splits won",
+        "CPU s: mesma, xunmix",
+        "Speed-up",
+    )
     settings = {
         "defaults": (MESMA_LIMITS[0], 2, 0.007),
         "no limits": (MESMA_LIMITS[1], 2, 0.007),
@@ -117,8 +129,15 @@ def _compare(cube, truth, library, by, setting):
 
 
 def coverage(seeds):
-    print("| Library, classes | Scene's spectra | dB | Mean error | RMSE over RMS sd |",
-          "90% interval holds: all (worst split), classes present | Mean width |")  # fmt: skip
+    header(
+        "Library, classes",
+        "Scene's spectra",
+        "dB",
+        "Mean error",
+        "RMSE over RMS sd",
+        "90% interval holds: all (worst split), classes present",
+        "Mean width",
+    )
     for name, library, by, snr, held_out in (
         ("Berlin", berlin(), "level_1", 40, True),
         ("Berlin", berlin(), "level_1", 25, True),
@@ -183,7 +202,7 @@ SPARSE_SCENES = {
 
 
 def sparse(seeds):
-    print("| Scene | Abundance on the true spectra (worst seed) | Kept | RMSE | CPU s |")
+    header("Scene", "Abundance on the true spectra (worst seed)", "Kept", "RMSE", "CPU s")
     library = usgs()
     random_scene(3, 10, 30, 0)[0].unmix.abundances(library)  # compiles
     for name, make in SPARSE_SCENES.items():
@@ -207,7 +226,7 @@ def emit():
     cube = xunmix.open_cube(next(folder.glob("*.hdr")))
     library = xunmix.open_library(folder / "basic_endmember_library.csv")
     means = cube.unmix.abundances(library, by="class").mean(("y", "x"))
-    print("| EMIT class | Mean fraction | Mean sd |")
+    header("EMIT class", "Mean fraction", "Mean sd")
     for name in means.endmember.values:
         one = means.sel(endmember=name).compute()
         print(f"| {name} | {one.abundances:.2f} | {one.abundances_sd:.2f} |")
@@ -216,7 +235,7 @@ def emit():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=["classes", "coverage", "sparse", "emit"])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--side", type=int, default=100, help="of the scenes given to mesma")
     options = parser.parse_args()

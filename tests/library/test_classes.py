@@ -134,6 +134,7 @@ def test_emit_green_cover_follows_its_vegetation_index(real_data):
     library = xunmix.open_library(folder / "basic_endmember_library.csv")
     result = cube.unmix.abundances(library, by="Class").compute()
     assert list(result.endmember.values) == ["SOIL", "PV", "NPV"]
+    assert "cannot show how ['PV', 'NPV'] vary" in result.attrs["notes"]
     red, near = (cube.isel(band=abs(cube.wavelength - nm).argmin("band")) for nm in (660, 860))
     index = ((near - red) / (near + red)).values.ravel()
     assert np.corrcoef(index, by_pixel(result.abundances)[:, 1])[0, 1] > 0.8

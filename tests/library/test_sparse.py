@@ -30,7 +30,7 @@ def test_a_large_library_is_pruned_to_the_scene_by_default(seed, noise):
     np.testing.assert_array_equal(result.endmembers, library[PRESENT])
     fractions = by_pixel(result.abundances)
     np.testing.assert_allclose(fractions, truth, atol=1e-4 + 10 * noise)
-    assert np.mean(fractions[truth == 0] == 0) > 0.95
+    assert np.mean(fractions[truth == 0] == 0) > 0.85
     assert float(result.rmse.mean()) == pytest.approx(noise, rel=0.05, abs=1e-5)
 
 

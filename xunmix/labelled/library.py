@@ -51,7 +51,7 @@ def by_class(
     grouping = group_spectra(aligned, by)
     known, library, noise_sd = _pose(source, aligned, request, constraint, _CLASS_PIXELS)
     pixels = known.sample.values[known.sample.n_rare :]
-    uncertain = request.uncertainty is None or request.uncertainty
+    uncertain = request.uncertainty is None or bool(request.uncertainty)
     with compilation_notice():
         classes = pose_classes(library, grouping.labels, pixels, constraint == "scaled", noise_sd)
         errors = (
@@ -61,14 +61,13 @@ def by_class(
     values = make_maps(source, kernel) | {"endmembers": classes.typical_spectra(pixels)}
     attrs = _attrs(known, constraint, request) | {"by": str(grouping.column)}
     attrs |= {"interval": request.interval} if uncertain else {}
-    note = f"{len(aligned.names)} spectra were summed into {len(grouping.names)} classes."
     return assemble(
         source,
         known.sample.used,
         grouping.names,
         values,
         attrs,
-        notes=[*known.notes, note],
+        notes=[*known.notes, *grouping.notes(uncertain)],
         endmember_coords=grouping.coords(aligned),
     )
 

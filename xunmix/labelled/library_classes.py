@@ -28,6 +28,13 @@ class Grouping(NamedTuple):
         }
         return shared | {"n_spectra": xr.Variable("endmember", np.bincount(self.labels))}
 
+    def notes(self, uncertain: bool) -> list[str]:
+        notes = [f"{len(self.labels)} spectra were summed into {len(self.names)} classes."]
+        lone = [self.names[place] for place in np.flatnonzero(np.bincount(self.labels) == 1)]
+        if lone and uncertain:
+            notes.append(f"One spectrum cannot show how {lone} vary: intervals may be too narrow.")
+        return notes
+
 
 def group_spectra(aligned: Aligned, by: object) -> Grouping:
     column = _find_column(list(aligned.coords), by)

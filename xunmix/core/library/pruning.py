@@ -16,6 +16,7 @@ from xunmix.core.library.problem import Library
 from xunmix.core.library.prototypes import Prototypes, prototypes
 
 _USE_PRICE = 4.0  # two standard deviations
+_PIXEL_PRICE = 2.0  # Akaike's; a higher one drops true spectra from noisy pixels
 _TRIED = 4  # of the most promising spectra, in each move
 _MOST_SWEEPS = 8
 
@@ -102,4 +103,4 @@ def choose_spectra(
         before, choice = choice, search.improved(search.shrunk(choice))
         if choice.kept == before.kept:
             break
-    return list(choice.kept), _USE_PRICE * scene.pixel_variance
+    return list(choice.kept), _PIXEL_PRICE * scene.pixel_variance
