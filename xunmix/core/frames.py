@@ -8,7 +8,8 @@ import numpy as np
 from xunmix.core.classic import BALANCE, ClassicFit
 from xunmix.core.fit import PointFit
 from xunmix.core.jit import Array
-from xunmix.core.mixture import spectra, zero_margin
+from xunmix.core.mixture import Problem, spectra, zero_margin
+from xunmix.core.noise import principal_axes
 from xunmix.core.sampler.target import Bounds, Target, shape_prior
 from xunmix.core.search import GeneralFit, refine
 from xunmix.core.volume import VolumePenalty
@@ -16,8 +17,8 @@ from xunmix.model import Model
 
 _WIDTH = 10.0  # of the base prior, over the largest score
 _CHAIN_WORK = 49152  # pixels times endmembers
-_SCATTERED_PIXELS = 512  # for each endmember; more would not narrow what the model's error leaves
-_FEWEST_TO_REDUCE = 10  # pixels for each band, from which principal axes are as good as known
+_SCATTERED_PIXELS = 200  # of each material, where the model's own error outweighs the posterior's
+_AXES_ERROR = 0.5  # bias that estimated principal axes may bring, in posterior standard deviations
 _CLEAR_OF_ZERO = 0.2  # of an endmember's distance from the centre, band by band
 
 
@@ -27,10 +28,15 @@ class Frame:
 
     target: Target
     noise_sd: Array
-    exact: bool = True  # whether the chains see all the pixels that count, under their true model
+    # Where the chains see a part of the fit's pixels that stands for all, the factor that takes each
+    # endmember's spread to that of the whole.
+    narrowing: Array | None = None
 
     def spectra(self, endmembers: Array, rng: np.random.Generator) -> Array:
         return endmembers * self.noise_sd
+
+    def scores(self, spectra: Array) -> Array:
+        return spectra / self.noise_sd
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +52,9 @@ class ReducedFrame(Frame):
         shape = (*endmembers.shape[:-1], len(self.noise_sd))
         errors = self.rest_root @ rng.standard_normal(shape, np.float32) * self.noise_sd
         return (endmembers - errors @ self.encoder.T) @ self.decoder + self.rest + errors
+
+    def scores(self, spectra: Array) -> Array:
+        return spectra @ self.encoder.T
 
 
 def sampling_weight(model: Model, n_pixels: int) -> float:
@@ -78,9 +87,9 @@ def _classic(fit: ClassicFit, model: Model) -> Frame:
 def _general(fit: GeneralFit) -> Frame:
     problem, best, subspace = fit.problem, fit.best, fit.problem.subspace
     k, n_bands = len(best.mixture.endmembers), problem.pixels.shape[1]
-    most = max(_SCATTERED_PIXELS * k, 2048) if subspace.departs else max(_CHAIN_WORK // k, 256 * k)
-    if len(problem.pixels) > most:
-        problem = problem.among(slice(most))
+    rows, narrowing = _chain_pixels(fit)
+    if len(rows) < len(problem.pixels):
+        problem = problem.among(rows)
         best = refine(problem, best.mixture)
     full, noise_sd = spectra(problem, best), subspace.noise_sd
 
@@ -101,7 +110,7 @@ def _general(fit: GeneralFit) -> Frame:
             len(problem.fixed),
         )
 
-    if not subspace.departs and len(problem.pixels) < _FEWEST_TO_REDUCE * n_bands:
+    if not subspace.departs and not _axes_are_firm(problem, k):
         bounds = (Bounds.on_scores if subspace.nonnegative else Bounds.none)(k, n_bands)
         reference = fit.clipped(full) / noise_sd
         return Frame(target(problem.pixels / noise_sd, reference, bounds, True), noise_sd)
@@ -121,12 +130,30 @@ def _general(fit: GeneralFit) -> Frame:
     return ReducedFrame(
         target(problem.scores @ whitener, reference, bounds, False),
         noise_sd,
-        not (subspace.departs and len(fit.rows) > most),
+        narrowing,
         encoder=whitener.T @ subspace.encoder,
         decoder=decoder,
         rest=rest,
         rest_root=rest_root,
     )
+
+
+def _chain_pixels(fit: GeneralFit) -> tuple[Array, Array | None]:
+    amounts = fit.best.posterior.mean
+    n_pixels, k = amounts.shape
+    if not fit.problem.subspace.departs:
+        return np.arange(min(n_pixels, max(_CHAIN_WORK // k, 256 * k))), None
+    rows = fit.thinned_rows(_SCATTERED_PIXELS * k)
+    if len(rows) == n_pixels:
+        return rows, None
+    return rows, np.sqrt(np.square(amounts[rows]).sum(axis=0) / np.square(amounts).sum(axis=0))
+
+
+def _axes_are_firm(problem: Problem, k: int) -> bool:
+    """Noise stretches a principal axis by bands / (pixels x its variance over the noise's)."""
+    n_pixels, n_bands = problem.pixels.shape
+    sizes = principal_axes(problem.scores - problem.scores.mean(axis=0))[0]
+    return n_pixels > n_bands and n_bands / math.sqrt(n_pixels) < _AXES_ERROR * sizes[k - 2]
 
 
 def noise_ratios(frame: Frame, variances: Array, rng: np.random.Generator) -> Array:

@@ -21,8 +21,13 @@ def kernel(function: Function) -> Function:
     return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)  # type: ignore
 
 
+def inner(function: Function) -> Function:
+    """Compile a long function that only kernels call, and keep it out of line."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)  # type: ignore
+
+
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call, which saves building its Python wrapper."""
+    """Compile a short function into the kernels that call it."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
     return numba.extending.register_jitable(forceinline=True, **options)(function)  # type: ignore
 

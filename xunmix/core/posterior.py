@@ -1,14 +1,18 @@
 """Draws of the endmembers and the noise, from a point fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from xunmix.core.diagnostics import FEWEST_DRAWS, Diagnostics, diagnose
+from xunmix.core.fit import PointFit
 from xunmix.core.frames import Frame, noise_ratios
 from xunmix.core.jit import Array
+from xunmix.core.learned import Learned
 from xunmix.core.sampler.chain import Trace
-from xunmix.core.sampler.run import MOST_SWEEPS, Run, Runner, in_plane, passes
+from xunmix.core.sampler.run import MOST_SWEEPS, Run, in_plane, passes
+from xunmix.core.widening import Widening
 
 _MOST_WORK = 6e7  # pixels times endmembers times sweeps of one chain, for a run of its own length
 _FEWEST_SWEEPS = 1200
@@ -16,54 +20,113 @@ _FEWEST_SWEEPS = 1200
 
 @dataclass(frozen=True)
 class Draws:
-    """Arrays are (chain, draw, ...), and diagnostics the worst of each endmember."""
+    """What a run's trace gives. Arrays are (chain, draw, ...), and are worked out when asked for."""
 
-    endmembers: Array
-    noise_ratio: Array
-    absence: Array
-    mode_shift: Array  # (endmember, band): the mode less the mean
-    diagnostics: Diagnostics
-    n_sweeps: int
-    n_pixels: int
+    fit: PointFit
+    frame: Frame
+    widening: Widening | None
+    trace: Trace
+    amounts: Array  # one draw, (endmember, pixel)
+    seeds: list[np.random.SeedSequence]
+
+    @cached_property
+    def own(self) -> Array:
+        """The endmembers under the model's own posterior."""
+        own = self.frame.spectra(self.trace.endmembers, np.random.default_rng(self.seeds[0]))
+        if self.frame.narrowing is not None:
+            own = (own - own.mean(axis=(0, 1))) * self.frame.narrowing[:, None]
+            own += self.fit.learned.endmembers
+        return own
+
+    @cached_property
+    def _widened(self) -> Array:
+        if self.widening is None:
+            return self.own
+        rng = np.random.default_rng(self.seeds[1])
+        return self.own + self.widening.errors(self.own, self.amounts, rng)
+
+    @cached_property
+    def endmembers(self) -> Array:
+        return self._allowed(self._widened)
+
+    @property
+    def widths(self) -> Array:
+        """Each endmember's spread over that of the model's own posterior."""
+        wide, own = (
+            each.var(axis=(0, 1)).sum(axis=1) + 1e-300 for each in (self._widened, self.own)
+        )
+        return np.sqrt(wide / own)
+
+    @property
+    def mode(self) -> Array:
+        mean = self.own.mean(axis=(0, 1))
+        if self.frame.narrowing is None:
+            mean += mode_shift(in_plane(self.trace.endmembers, self.frame.target), self.own)
+        return self._allowed(mean)
+
+    @cached_property
+    def noise_ratio(self) -> Array:
+        return noise_ratios(self.frame, self.trace.variance, np.random.default_rng(self.seeds[2]))
+
+    @property
+    def absence(self) -> Array:
+        drawn = self.trace.absence
+        if self.frame.narrowing is None or not drawn.all():
+            return drawn
+        relative = drawn / drawn.mean(axis=(0, 1))
+        return self.fit.learned.prior.absence * relative**self.frame.narrowing
+
+    @property
+    def learned(self) -> Learned:
+        """The fit's model, with the posterior's means. Widening does not move them."""
+        learned = self.fit.learned
+        return replace(
+            learned,
+            endmembers=self._allowed(self.own.mean(axis=(0, 1))),
+            noise_sd=learned.noise_sd * self.noise_ratio.mean(),
+            prior=replace(learned.prior, absence=self.absence.mean(axis=(0, 1))),
+            draws=self.endmembers,
+        )
+
+    @cached_property
+    def _in_plane_diagnostics(self) -> Diagnostics:
+        mixes = in_plane(self.frame.scores(self._widened), self.frame.target)
+        mixes[:, :, : self.fit.n_fixed] = 0
+        return _worst(mixes)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """The worst of each endmember, over its in-plane coordinates and its bands."""
+        plane, bands = self._in_plane_diagnostics, _worst(self.endmembers)
+        return Diagnostics(np.maximum(plane[0], bands[0]), *np.minimum(plane[1:], bands[1:]))
+
+    @property
+    def converged(self) -> bool:
+        return passes(self._in_plane_diagnostics) and passes(self.diagnostics)
+
+    def _allowed(self, spectra: Array) -> Array:
+        held = self.fit.n_fixed
+        spectra = spectra.clip(0) if self.fit.nonnegative else spectra.copy()
+        spectra[..., :held, :] = self.fit.learned.endmembers[:held]
+        return spectra
 
 
 def draw_posterior(
+    fit: PointFit,
     frame: Frame,
-    runner: Runner,
-    n_chains: int,
+    widening: Widening | None,
+    run: Run,
     n_draws: int | None,
-    fast: bool,
     seeds: np.random.SeedSequence,
 ) -> Draws:
     """``n_draws`` of each chain; or, if None, as many as convergence takes."""
-    target, (decoding, *chain_seeds) = frame.target, seeds.spawn(n_chains + 1)
-    run = Run.warmed_up(target, runner, fast, [np.random.default_rng(s) for s in chain_seeds])
-    checked: dict[int, tuple[Trace, Array, Diagnostics]] = {}
-
-    def check(trace: Trace) -> tuple[Array, Diagnostics]:
-        if id(trace) not in checked:
-            spectra = frame.spectra(trace.endmembers, np.random.default_rng(decoding))
-            both = np.concatenate([in_plane(trace.endmembers, target), spectra], axis=3)
-            checked.clear()
-            checked[id(trace)] = trace, spectra, _worst(both)
-        return checked[id(trace)][1:]
-
-    def has_converged(trace: Trace) -> bool:
-        return passes(_worst(in_plane(trace.endmembers, target))) and passes(check(trace)[1])
-
-    affordable = int(_MOST_WORK / (len(target.scores) * len(target.reference)))
-    most_sweeps = min(max(affordable, _FEWEST_SWEEPS), MOST_SWEEPS)
-    trace = run.extend(n_draws) if n_draws else run.until(has_converged, most_sweeps)
-    spectra, diagnostics = check(trace)
-    return Draws(
-        spectra,
-        noise_ratios(frame, trace.variance, np.random.default_rng(decoding)),
-        trace.absence,
-        mode_shift(in_plane(trace.endmembers, target), spectra),
-        diagnostics,
-        trace.variance.shape[1] * run.sweeps_each,
-        len(target.scores),
-    )
+    affordable = int(_MOST_WORK / (len(frame.target.scores) * len(frame.target.reference)))
+    most_sweeps, own_seeds = min(max(affordable, _FEWEST_SWEEPS), MOST_SWEEPS), seeds.spawn(3)
+    for trace in [run.extend(n_draws)] if n_draws else run.rounds(most_sweeps):
+        draws = Draws(fit, frame, widening, trace, run.bouts[0].state.amounts, own_seeds)
+        if draws.converged:
+            break
+    return draws
 
 
 def _worst(draws: Array) -> Diagnostics:

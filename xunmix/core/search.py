@@ -37,6 +37,14 @@ class GeneralFit:
     def endmembers(self) -> Array:
         return self.clipped(spectra(self.problem, self.best))
 
+    def thinned_rows(self, most: int) -> Array:
+        """At most so many of the pixels: common materials give up theirs, rare ones keep them."""
+        main = self.best.posterior.mean.argmax(axis=1)
+        rank = np.cumsum(main[:, None] == np.arange(main.max() + 1), axis=0)[
+            np.arange(len(main)), main
+        ]
+        return np.sort(np.argsort(rank, kind="stable")[:most])
+
     def clipped(self, endmembers: Array) -> Array:
         free = np.arange(len(endmembers))[:, None] >= len(self.problem.fixed)
         return np.where(free & self.problem.subspace.nonnegative, endmembers.clip(0), endmembers)

@@ -16,6 +16,9 @@ from xunmix.model import Model
 # Directions kept beyond the endmembers' own. More would let sensor noise, which is normal, outvote
 # the materials' scatter, which is not, on how far to trust a pixel.
 SPARE = 2
+# Within the span, where it cannot be measured apart, scatter has heavier tails than off it: a
+# material's variants differ mostly as other materials do.
+_HEAVIER = 0.7
 CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
 
 
@@ -66,6 +69,8 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
     axes = axes[: min(k + SPARE, n_pixels)]
     spare = (pixels / metric) @ axes[k:].T
     freedom = noise.tail_freedom(spare) if model.tails == "auto" else model.tails
+    if model.tails == "auto" and scatter:
+        freedom = max(_HEAVIER * freedom, 2.0)
     off_span, cap = np.eye(spare.shape[1]), 1.0
     if spare.size and (scatter or freedom < math.inf):
         off_span = noise.t_scale(spare, freedom)[0]
@@ -107,7 +112,7 @@ def _noise_variance(sizes: Array, centred_sizes: Array, n_pixels: int, k: int) -
 
 
 def white_variance(sizes: Array, n_pixels: int, rank: int, most: int) -> float:
-    """Of the white part alone: past ``rank``, directions clear of the noise are set aside in turn."""
+    """Of the white part alone: past ``rank``, directions clear of the noise are set aside."""
     variance = noise.residual_variance(sizes, n_pixels, rank)
     while rank < most and sizes[rank] > CLEAR * variance * noise.noise_edge(n_pixels, len(sizes)):
         rank += 1

@@ -35,10 +35,6 @@ class VolumePenalty:
             log_gamma -= self.log_det(at)
         return replace(self, log_gamma=log_gamma)
 
-    def gram(self, endmembers: Array) -> Array:
-        seen = endmembers if self.right is None else endmembers @ self.right
-        return seen @ seen.T
-
     def _matrix(self, endmembers: Array) -> tuple[Array, Array]:
         rows = self.left @ endmembers
         rows = rows if self.right is None else rows @ self.right

@@ -1,7 +1,7 @@
 """The steps of ``sample``."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,15 @@ from scipy.special import ndtri
 
 from xunmix.core.frames import frame_of, sampling_weight
 from xunmix.core.jit import Array
-from xunmix.core.learned import Learned
 from xunmix.core.neighbours import correlated_pixels
 from xunmix.core.posterior import Draws, draw_posterior
 from xunmix.core.sampler.chain import MOVES
-from xunmix.core.sampler.run import LEAST_ESS, MOST_RHAT, passes
+from xunmix.core.sampler.run import LEAST_ESS, MOST_RHAT, Run
 from xunmix.core.search import GeneralFit
-from xunmix.core.widening import fit_errors, widened
+from xunmix.core.widening import Widening
 from xunmix.errors import UnmixError
-from xunmix.labelled import checks
-from xunmix.labelled.blind import Found, Request, blind_result, find_endmembers
+from xunmix.labelled import checks, schema
+from xunmix.labelled.blind import Request, blind_result, find_endmembers
 from xunmix.labelled.pixel_draws import check_size, with_pixel_draws
 from xunmix.labelled.source import Source
 from xunmix.model import Model
@@ -43,38 +42,30 @@ class Sampling:
 def sample(source: Source, request: Request, sampling: Sampling) -> xr.Dataset:
     _check(source, request, sampling)
     found, model = find_endmembers(source, request), request.model
-    fit, order = found.fit, found.order
-    chain_seeds, error_seeds, pixel_seeds = np.random.SeedSequence(request.seed).spawn(3)
-    frame = frame_of(fit, model)
-    with chain_runner() as runner:
-        fast = sampling.moves == "fast"
-        drawn = draw_posterior(frame, runner, sampling.chains, sampling.draws, fast, chain_seeds)
-    own = drawn.endmembers
-    if not frame.exact:
-        own = own + (fit.learned.endmembers - own.mean(axis=(0, 1)))
-    values = _chain_variables(drawn, fit.learned, order, sampling.interval)
-    spectra = own
-    if model.widen and isinstance(fit.detail, GeneralFit):
-        places, rng = (
-            source.places(found.sample.position[fit.rows]),
-            np.random.default_rng(error_seeds),
-        )
-        problem = fit.detail.problem
-        spectra = widened(own, fit_errors(fit.detail, places, rng), problem.subspace.departs, rng)
-        ratios = [each.var(axis=(0, 1)).sum(axis=1) + 1e-300 for each in (spectra, own)]
-        values["widening"] = np.sqrt(ratios[0] / ratios[1])[order]
-        values["correlated_pixels"] = correlated_pixels(
-            problem.pixels, fit.learned.endmembers, places
-        )
-    learned = _posterior_model(found, drawn, own, spectra)
-    values |= _spectral_variables(
-        learned.reordered(order), drawn.mode_shift[order], found, sampling.interval
+    fit, order, level = found.fit, found.order, sampling.interval
+    halving, drawing, for_pixels, *chains = np.random.SeedSequence(request.seed).spawn(
+        3 + sampling.chains
     )
-    attrs = _attrs(drawn, sampling, model)
-    found = found._replace(cautions=found.cautions + _cautions(drawn, sampling))
-    result = blind_result(source, model, found, learned, sampling.interval, values, attrs)
+    frame, widening, values = frame_of(fit, model), None, {}
+    if model.widen and isinstance(fit.detail, GeneralFit):
+        places, pixels = source.places(found.sample.position[fit.rows]), fit.detail.problem.pixels
+        widening = Widening.of(fit.detail, places, np.random.default_rng(halving))
+        values["correlated_pixels"] = correlated_pixels(pixels, fit.learned.endmembers, places)
+    with chain_runner() as runner:
+        rngs = [np.random.default_rng(seed) for seed in chains]
+        run = Run.warmed_up(frame.target, runner, sampling.moves == "fast", rngs)
+        draws = draw_posterior(fit, frame, widening, run, sampling.draws, drawing)
+    by_endmember = _endmember_variables(draws, level)
+    values |= {
+        name: each.take(order, schema.VARIABLES[name].dims.index("endmember"))
+        for name, each in by_endmember.items()
+    }
+    values |= _noise_variables(draws, level)
+    found = found._replace(cautions=found.cautions + _cautions(draws, sampling))
+    learned, attrs = draws.learned, _attrs(draws, run, sampling, model)
+    result = blind_result(source, model, found, learned, level, values, attrs)
     if sampling.pixel_draws:
-        rng = np.random.default_rng(pixel_seeds)
+        rng = np.random.default_rng(for_pixels)
         return with_pixel_draws(result, source, learned.reordered(order), found.sample.used, rng)
     return result
 
@@ -95,69 +86,57 @@ def _check(source: Source, request: Request, sampling: Sampling) -> None:
         check_size(source, sampling.chains * (sampling.draws or 300), k)
 
 
-def _posterior_model(found: Found, drawn: Draws, own: Array, spectra: Array) -> Learned:
-    """The fit's model, with the posterior's means. Widening does not move them."""
-    learned, held = found.fit.learned, found.fit.n_fixed
-    mean = own.mean(axis=(0, 1))
-    if found.fit.nonnegative:
-        mean, spectra = mean.clip(0), spectra.clip(0)
-    mean[:held] = spectra[:, :, :held] = learned.endmembers[:held]
-    return replace(
-        learned,
-        endmembers=mean,
-        noise_sd=learned.noise_sd * drawn.noise_ratio.mean(),
-        prior=replace(learned.prior, absence=drawn.absence.mean(axis=(0, 1))),
-        draws=spectra,
-    )
-
-
-def _spectral_variables(
-    learned: Learned, shift: Array, found: Found, level: float
-) -> dict[str, Any]:
-    draws, held = np.asarray(learned.draws), found.fit.n_fixed
-    lower, upper = np.quantile(draws, [0.5 - level / 2, 0.5 + level / 2], axis=(0, 1))
-    mode = np.maximum(learned.endmembers + shift, draws.min(axis=(0, 1)))
-    mode[:held] = learned.endmembers[:held]
-    return {
-        "endmembers_mode": mode,
-        "endmembers_sd": (draws - learned.endmembers).std(axis=(0, 1)),
+def _endmember_variables(draws: Draws, level: float) -> dict[str, Array]:
+    spectra, (rhat, bulk, tail) = draws.endmembers, draws.diagnostics
+    lower, upper = np.quantile(spectra, [0.5 - level / 2, 0.5 + level / 2], axis=(0, 1))
+    values = {
+        "endmembers_mode": draws.mode,
+        "endmembers_sd": (spectra - spectra[0, 0]).std(axis=(0, 1)),
         "endmembers_lower": lower,
         "endmembers_upper": upper,
-        "endmembers_draws": draws.astype(np.float32),
+        "endmembers_draws": spectra.astype(np.float32),
+        "rhat": rhat,
+        "ess": np.minimum(bulk, tail),
+        "ess_bulk": bulk,
+        "ess_tail": tail,
+    }
+    if draws.frame.target.learn_absence:
+        values["face_weight_draws"] = draws.absence
+    return values | ({} if draws.widening is None else {"widening": draws.widths})
+
+
+def _noise_variables(draws: Draws, level: float) -> dict[str, Array]:
+    ratio, noise_sd = draws.noise_ratio, draws.fit.learned.noise_sd
+    spread, bounds = ratio.std(), np.quantile(ratio, [0.5 - level / 2, 0.5 + level / 2])
+    if np.ptp(noise_sd):  # each band has its own variance, from its own regression on the others
+        spread = 1 / math.sqrt(2 * max(len(draws.fit.rows) - len(noise_sd), 1))
+        bounds = ratio.mean() * np.exp(np.array([-1, 1]) * ndtri(0.5 + level / 2) * spread)
+    return {
+        "noise_sd_sd": spread * noise_sd,
+        "noise_sd_lower": bounds[0] * noise_sd,
+        "noise_sd_upper": bounds[1] * noise_sd,
+        "noise_sd_draws": ratio * math.sqrt(np.mean(noise_sd**2)),
     }
 
 
-def _chain_variables(drawn: Draws, learned: Learned, order: Array, level: float) -> dict[str, Any]:
-    rhat, bulk, tail = (each[order] for each in drawn.diagnostics)
-    values = {"rhat": rhat, "ess": np.minimum(bulk, tail), "ess_bulk": bulk, "ess_tail": tail}
-    ratio, noise_sd = drawn.noise_ratio, learned.noise_sd
-    lower, upper = np.quantile(ratio, [0.5 - level / 2, 0.5 + level / 2])
-    spread = ratio.std()
-    if np.ptp(noise_sd):  # each band has its own variance, from its own residuals
-        spread = 1 / math.sqrt(2 * drawn.n_pixels)
-        lower, upper = ratio.mean() * np.exp(np.array([-1, 1]) * ndtri(0.5 + level / 2) * spread)
-    values |= {"noise_sd_sd": spread * noise_sd, "noise_sd_lower": lower * noise_sd}
-    values |= {"noise_sd_upper": upper * noise_sd}
-    values["noise_sd_draws"] = ratio * math.sqrt(np.mean(noise_sd**2))
-    if np.ptp(drawn.absence, axis=(0, 1)).any():
-        values["face_weight_draws"] = drawn.absence[..., order]
-    return values
+def _attrs(draws: Draws, run: Run, sampling: Sampling, model: Model) -> dict[str, Any]:
+    n_pixels = len(run.target.scores)
+    stopped = "converged" if draws.converged else "sweep limit"
+    return {
+        "method": "sample",
+        "interval": float(sampling.interval),
+        "moves": sampling.moves,
+        "stopped": "draws reached" if sampling.draws else stopped,
+        "converged": int(draws.converged),
+        "n_sweeps": run.n_sweeps,
+        "n_chain_pixels": n_pixels,
+    } | ({"weight_sample": sampling_weight(model, n_pixels)} if model.is_classic else {})
 
 
-def _attrs(drawn: Draws, sampling: Sampling, model: Model) -> dict[str, Any]:
-    n_pixels = drawn.n_pixels
-    converged = passes(drawn.diagnostics)
-    stopped = "draws reached" if sampling.draws else "converged" if converged else "sweep limit"
-    attrs = {"method": "sample", "interval": sampling.interval, "moves": sampling.moves}
-    attrs |= {"stopped": stopped, "converged": int(converged), "n_sweeps": drawn.n_sweeps}
-    attrs |= {"n_chain_pixels": n_pixels}
-    return attrs | ({"weight_sample": sampling_weight(model, n_pixels)} if model.is_classic else {})
-
-
-def _cautions(drawn: Draws, sampling: Sampling) -> list[str]:
-    if passes(drawn.diagnostics):
+def _cautions(draws: Draws, sampling: Sampling) -> list[str]:
+    if draws.converged:
         return []
-    rhat, bulk, tail = drawn.diagnostics
+    rhat, bulk, tail = draws.diagnostics
     fix = "Raise draws=, or leave it out" if sampling.draws else "Check k, or ask for more draws="
     return [
         f"The chains did not converge: R-hat is {rhat.max():.3f} and should be under {MOST_RHAT}; "

@@ -1,197 +1,190 @@
-"""The move that makes the chain fast: shift one facet, with the pixels integrated along lines.
+"""The move that makes the chain fast: shift each facet, with the pixels integrated along lines.
 
-For the facet opposite vertex k, the other vertices slide along their edges,
-w_j' = w_k + (w_j - w_k) / r_j. A pixel that holds k keeps its place, so a_j' = r_j a_j, and is
-integrated along a line that the move leaves unchanged: it contributes the normal mass of the
-line's part within the new simplex, and the Jacobian of its r_j. A pixel that lacks k lies on the
-facet and moves with it, which is quadratic in 1 / r. The endmembers' Jacobian is r_j^-size.
+Metropolis-Langevin steps act on log r (see ``lines``) and on the log weight of the facet itself.
+The endmembers' Jacobian is r_j^-size.
 """
 
 import math
 
 import numpy as np
 
-from xunmix.core.jit import Array, helper, kernel
-from xunmix.core.normal import FAR, ROOT_TWO_PI, draw_between, scaled_mass
-from xunmix.core.sampler.pixels import direction_slot
+from xunmix.core.jit import Array, inner, kernel
+from xunmix.core.sampler.lines import aim_lines, lay_lines, line_likelihood, settle_pixels
+from xunmix.core.sampler.penalties import SHAPE, fill_grams, log_prior, shrink_limits
+from xunmix.core.sampler.setting import Lines, Priors
 
-# Rows of ``lines``. A pixel is centre + t * reach with t standard normal, within LOWER and UPPER.
-LOWER, UPPER, FLOOR, MASS, FALL, NOW, HEIGHT, RISE = range(8)
-LINE_ROWS = 8
+_FEWEST_STEPS, _MOST_STEPS = 2, 4
 
 
 @kernel
-def lay_lines(
-    k: int,
+def move_facets(
+    priors: Priors,
+    space: Lines,
+    endmembers: Array,
+    bounded: Array,
     amounts: Array,
     pulls: Array,
-    gram: Array,
     weights: Array,
-    sum_precision: float,
-    stretch: Array,
-    faces: Array,
-    cov: Array,
-    keys: Array,
-    table: Array,
-    centre: Array,
-    reach: Array,
-    lines: Array,
-) -> None:
-    """Give each pixel that holds k and another material its line. The rest get an infinite floor.
-
-    ``stretch`` is each edge's reference length over its present one, which fixes the line's
-    direction among the spectra whatever the move does.
-    """
-    size, n_pixels = amounts.shape
-    for n in range(n_pixels):
-        face = faces[n] if faces[n] >> k & 1 and faces[n] != 1 << k else (1 << size) - 1
-        slot, own = direction_slot(cov, keys, table, face, k), 0.0
-        for j in range(size):
-            reach[j, n] = table[slot, k, j] * stretch[j]
-            own += table[slot, k, j] - reach[j, n]
-        reach[k, n] += own
-    along, curve, total, shortfall, turned = (
-        lines[NOW],
-        lines[MASS],
-        lines[FALL],
-        lines[HEIGHT],
-        lines[RISE],
-    )
-    for n in range(n_pixels):
-        along[n], curve[n], total[n], shortfall[n] = 0.0, 0.0, 0.0, 1.0
-        lines[LOWER, n], lines[UPPER, n] = -math.inf, math.inf
-    for i in range(size):
-        for n in range(n_pixels):
-            turned[n] = 0.0
-        for j in range(size):
-            factor = gram[i, j]
-            for n in range(n_pixels):
-                turned[n] += factor * reach[j, n]
-        for n in range(n_pixels):
-            along[n] += reach[i, n] * pulls[i, n] - turned[n] * amounts[i, n]
-            curve[n] += reach[i, n] * turned[n]
-        for n in range(n_pixels):
-            total[n] += reach[i, n]
-            shortfall[n] -= amounts[i, n]
-    for n in range(n_pixels):
-        turned[n] = 1 / math.sqrt(weights[n] * curve[n] + sum_precision * total[n] ** 2)
-        along[n] = -(weights[n] * along[n] + sum_precision * total[n] * shortfall[n]) * turned[n]
-    for j in range(size):
-        for n in range(n_pixels):
-            reach[j, n] *= turned[n]
-            centre[j, n] = amounts[j, n] - along[n] * reach[j, n]
-        if j != k:
-            for n in range(n_pixels):
-                limit = -centre[j, n] / reach[j, n]
-                lower, upper = lines[LOWER, n], lines[UPPER, n]
-                lines[LOWER, n] = limit if (reach[j, n] > 0) & (limit > lower) else lower
-                lines[UPPER, n] = limit if (reach[j, n] < 0) & (limit < upper) else upper
-    for n in range(n_pixels):
-        on_line = (faces[n] >> k & 1 == 1) & (faces[n] != 1 << k)
-        floor = max(lines[LOWER, n], min(lines[UPPER, n], 0.0) - FAR)
-        lines[FLOOR, n], lines[MASS, n] = floor if on_line else math.inf, -1.0
-
-
-@kernel
-def place_facet(ratios: Array, centre: Array, reach: Array, lines: Array, near: Array) -> int:
-    """Along each line a_k' = HEIGHT + t * RISE. List the pixels that its zero can matter to."""
-    size, n_pixels = centre.shape
-    height, rise = lines[HEIGHT], lines[RISE]
-    for n in range(n_pixels):
-        height[n] = rise[n] = 0.0
-    for j in range(size):
-        factor = 1 - ratios[j]
-        for n in range(n_pixels):
-            height[n] += factor * centre[j, n]
-            rise[n] += factor * reach[j, n]
-    count = 0
-    for n in range(n_pixels):
-        near[count] = n
-        cut = (rise[n] <= 0) | (height[n] + lines[FLOOR, n] * rise[n] < 0)
-        count += cut & (lines[FLOOR, n] < math.inf)
-    return count
-
-
-@helper
-def _interval(lines: Array, n: int) -> tuple[float, float, float]:
-    """A line's part within the simplex, and where it crosses the facet."""
-    wall = -lines[HEIGHT, n] / lines[RISE, n]
-    if lines[RISE, n] > 0:
-        return max(lines[LOWER, n], wall), lines[UPPER, n], wall
-    return lines[LOWER, n], min(lines[UPPER, n], wall), wall
-
-
-@kernel
-def line_likelihood(
-    ratios: Array,
-    centre: Array,
-    reach: Array,
-    lines: Array,
-    near: Array,
-    slope: Array,
-    curvature: Array,
-) -> float:
-    """The log of the mass that the facet leaves, and its slope in log r. ``ratios[k]`` is 0.
-
-    A Gauss-Newton curvature is added to ``curvature``, unless that is empty.
-    """
-    size, total, product = len(ratios), 0.0, 1.0
-    rate = np.empty(size)
-    for j in range(size):
-        slope[j] = 0.0
-    for place in range(place_facet(ratios, centre, reach, lines, near)):
-        n = near[place]
-        lower, upper, wall = _interval(lines, n)
-        if not lower < upper:
-            return -math.inf
-        if lines[MASS, n] < 0:
-            lines[MASS, n], lines[FALL, n] = scaled_mass(lines[LOWER, n], lines[UPPER, n])
-        mass, fall = scaled_mass(lower, upper)
-        total += lines[FALL, n] - fall
-        product *= mass / lines[MASS, n]
-        if not 1e-200 < product < 1e200:
-            total, product = total + math.log(product), 1.0
-        if wall == lower and wall > -4.5:
-            hazard = math.exp(fall - 0.5 * wall * wall) / (ROOT_TWO_PI * mass)
-            inverse = 1 / lines[RISE, n]
-            for j in range(size):
-                rate[j] = ratios[j] * (centre[j, n] + wall * reach[j, n]) * inverse
-                slope[j] -= hazard * rate[j]
-            for i in range(len(curvature)):
-                for j in range(size):
-                    curvature[i, j] += min(hazard * (hazard - wall), 1.0) * rate[i] * rate[j]
-    return total + math.log(product)
-
-
-@kernel
-def settle_pixels(
-    k: int,
-    ratios: Array,
-    amounts: Array,
-    pulls: Array,
-    centre: Array,
-    reach: Array,
-    lines: Array,
-    near: Array,
+    absence: Array,
+    tilt: Array,
+    roots: Array,
+    steps: Array,
+    curvatures: Array,
+    accepted: Array,
     rng: np.random.Generator,
 ) -> None:
-    """Put the pixels back on their lines under the moved facet. Those far from it stay put."""
+    """Move each facet in turn, in place.
+
+    ``bounded`` and ``pulls`` are the endmembers as the bounds and the pixels see them.
+    ``curvatures``, unless its rows are empty, and ``accepted`` serve the warm-up.
+    """
     size, n_pixels = amounts.shape
-    place_facet(ratios, centre, reach, lines, near)
+    faces = np.empty(n_pixels, np.int64)
+    grams, limits = np.empty((2, size, size)), np.empty((size, 2))
+    stretch, counts, pull, ratios = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     for n in range(n_pixels):
-        if lines[FLOOR, n] == math.inf:
-            continue
-        lower, upper, _ = _interval(lines, n)
-        # MASS was worked out for every pixel that any placing of the facet came near.
-        if lines[MASS, n] >= 0 or not lower < lines[NOW, n] < upper:
-            lines[NOW, n] = draw_between(rng, lower, upper)
-        t = lines[NOW, n]
-        for j in range(size):
-            if amounts[j, n] > 0:
-                amounts[j, n] = max(ratios[j] * (centre[j, n] + t * reach[j, n]), 1e-300)
-        amounts[k, n] = max(lines[HEIGHT, n] + t * lines[RISE, n], 1e-300)
+        faces[n] = 0
     for j in range(size):
-        if j != k:
-            shrink = 1 / ratios[j]
+        for n in range(n_pixels):
+            faces[n] |= (amounts[j, n] > 0) << j
+    for k in range(size):
+        fill_grams(endmembers, priors.right, grams)
+        for j in range(size):
+            edge, lean, count = 0.0, 0.0, 0
+            for m in range(endmembers.shape[1]):
+                edge += (endmembers[j, m] - endmembers[k, m]) ** 2
+                lean += tilt[j, m] * (endmembers[j, m] - endmembers[k, m])
             for n in range(n_pixels):
-                pulls[j, n] = pulls[k, n] + (pulls[j, n] - pulls[k, n]) * shrink
+                count += faces[n] >> j & 1
+            stretch[j] = space.reference_edges[k, j] / math.sqrt(edge) if j != k else 1.0
+            counts[j], pull[j] = count, count + lean
+        centre, reach, lines = space.centre, space.reach, space.rows
+        aim_lines(k, stretch, faces, space.solid, space.cov, space.keys, space.table, reach)
+        lay_lines(
+            k, amounts, pulls, grams[SHAPE], weights, space.sum_precision, faces, absence[k] > 0,
+            centre, reach, lines,
+        )  # fmt: skip
+        shrink_limits(bounded[k], bounded, priors.offset, limits)
+        accepted[k] = _slide(
+            k, priors, space, counts, pull, limits, grams, roots[k], steps[k], absence, curvatures[k],
+            ratios, rng,
+        )  # fmt: skip
+        settle_pixels(k, ratios, absence[k], amounts, faces, centre, reach, lines, space.near, rng)
+        for rows in (endmembers, bounded, pulls):
+            for j in range(size):
+                shrink = 1 / ratios[j] - 1 if j != k else 0.0
+                for m in range(rows.shape[1] if shrink else 0):
+                    rows[j, m] += (rows[j, m] - rows[k, m]) * shrink
+
+
+@inner
+def absent_rate(k: int, absence: Array, face_volumes: Array) -> float:
+    """d log Z / d absence[k], where Z, the prior's normaliser, is linear in each weight."""
+    size = len(absence)
+    sums = np.empty(size + 1)
+    for order in range(size + 1):
+        sums[order] = order == 0
+    for j in range(size):
+        for order in range(size, 0, -1):
+            sums[order] += (j != k) * absence[j] * sums[order - 1]
+    holding = lacking = 0.0
+    for order in range(size):
+        holding += sums[order] * face_volumes[order]
+        lacking += sums[order - 1] * face_volumes[order] if order else 0.0
+    return lacking / (holding + absence[k] * lacking)
+
+
+@inner
+def _slide(
+    k: int,
+    priors: Priors,
+    space: Lines,
+    counts: Array,
+    pull: Array,
+    limits: Array,
+    grams: Array,
+    root: Array,
+    step: float,
+    absence: Array,
+    curvature: Array,
+    ratios: Array,
+    rng: np.random.Generator,
+) -> float:
+    """Leave the new r in ``ratios``, update ``absence[k]``, and give the mean acceptance.
+
+    ``counts`` are the pixels that hold each material, and ``pull`` is about the slope of Jacobians
+    and priors together. Steps are taken in y, where the logs are root @ y, and would be independent
+    draws at ``step`` = 1.
+    """
+    size, n_pixels = space.centre.shape
+    trial, slope, move = np.empty(size), np.empty(size), np.empty((size, size))
+    place, drift = np.empty((2, size)), np.empty((2, size))  # the state, then the proposal
+    for i in range(size):
+        place[0, i] = place[1, i] = drift[0, i] = 0.0
+        for j in range(size):
+            move[i, j] = 0.0
+    first = absence[k]
+    share = first * absent_rate(k, absence, space.face_volumes)
+    n_steps = min(max(int(_FEWEST_STEPS / step**2 + 0.5), _FEWEST_STEPS), _MOST_STEPS)
+    rate, current, accepted = 1 - math.sqrt(1 - step * step), 0.0, 0.0
+    for attempt in range(n_steps + 1):
+        log_ratio = 0.0
+        for i in range(size if attempt else 0):
+            noise = rng.standard_normal() * (root[i, i] != 0)
+            place[1, i] = place[0, i] + drift[0, i] + step * noise
+            log_ratio += 0.5 * noise * noise
+        value, growth, allowed = 0.0, 1.0, True
+        for j in range(size):
+            log_r = 0.0
+            for i in range(size):
+                log_r += root[j, i] * place[1, i]
+            if j == k:
+                trial[k], move[k, k], growth = 0.0, 1.0, math.exp(log_r)
+                value += log_r - first * growth - n_pixels * math.log(1 + share * (growth - 1))
+                continue
+            trial[j], move[j, j] = math.exp(log_r), math.exp(-log_r)
+            move[j, k] = 1 - move[j, j]
+            allowed &= limits[j, 0] <= move[j, j] <= limits[j, 1]
+            value += (counts[j] - priors.jacobian_bands) * log_r
+        if not allowed:
+            continue
+        value += log_prior(move, grams, priors.lefts, priors.penalties, priors.width)
+        value += line_likelihood(
+            k, trial, first * growth, space.centre, space.reach, space.rows, space.near,
+            slope, curvature[: size * (attempt == 0)],
+        )  # fmt: skip
+        expected = n_pixels * share * growth / (1 + share * (growth - 1))
+        for j in range(size):
+            slope[j] += pull[j] if j != k else 1 - first * growth - expected
+        length = 0.0
+        for i in range(size):
+            drift[1, i] = 0.0
+            for j in range(size):
+                drift[1, i] += rate * root[j, i] * slope[j]
+            length += drift[1, i] ** 2
+        # Against a steep wall the full drift would overshoot for ever.
+        cut = min(1.0, step * (3 + math.sqrt(size)) / math.sqrt(length))
+        for i in range(size):
+            drift[1, i] *= cut
+            log_ratio -= 0.5 * ((place[0, i] - place[1, i] - drift[1, i]) / step) ** 2
+        chance = math.exp(min(value - current + log_ratio, 0.0)) if attempt else 1.0
+        if attempt and not (math.isfinite(value + length) and math.isfinite(chance)):
+            continue
+        accepted += chance * (attempt > 0)
+        if rng.random() < chance:
+            current, absence[k] = value, first * growth
+            for i in range(size):
+                place[0, i], drift[0, i], ratios[i] = place[1, i], drift[1, i], trial[i]
+    for j in range(len(curvature)):
+        curvature[j, j] += counts[j] if j != k else n_pixels * share * (1 - share) + first
+    return accepted / n_steps
+
+
+@kernel
+def redraw_absence(absence: Array, face_volumes: Array, totals: Array, draws: Array) -> None:
+    """Given v ~ Gamma(N, Z), each weight is a gamma. ``totals`` and ``draws`` are standard ones."""
+    for scan in range(len(totals)):
+        for k in range(len(absence)):
+            absence[k] = draws[scan, k] / (
+                1 + totals[scan, k] * absent_rate(k, absence, face_volumes)
+            )

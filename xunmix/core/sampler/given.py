@@ -25,7 +25,7 @@ def draw_fractions(
     chain.run(1, 10 * _SWEEPS)
     fractions = np.empty((len(draws), k, len(scores)), np.float32)
     for place, spectra in enumerate(draws):
-        chain.state.endmembers = spectra @ model.encoder.T
+        chain.state.endmembers = spectra.astype(float) @ model.encoder.T
         chain.run(1, _SWEEPS)
         fractions[place] = chain.state.amounts / chain.state.amounts.sum(axis=0)
     return fractions

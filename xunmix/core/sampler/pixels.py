@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from xunmix.core.jit import Array, helper, kernel
+from xunmix.core.jit import Array, helper, inner, kernel
 from xunmix.core.normal import ROOT_TWO_PI, draw_between, scaled_mass
 from xunmix.core.solver import factor_zeros, pin_zeros
 
 
-@kernel
+@inner
 def work_out_direction(cov: Array, face: int, k: int, direction: Array) -> None:
     """The regression of a face's abundances on abundance k, which is normal to its facet."""
     size = len(cov)

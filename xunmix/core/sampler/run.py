@@ -1,7 +1,7 @@
 """Several chains, run in rounds until they agree."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -72,18 +72,21 @@ class Run:
         self.trace = Trace(*(np.concatenate(parts, axis=1) for parts in zip(*traces, strict=True)))
         return self.trace
 
-    def until(self, has_converged: Callable[[Trace], bool], most_sweeps: int) -> Trace:
-        """Draw on, thinning so that the number kept stays bounded."""
+    def rounds(self, most_sweeps: int) -> Iterator[Trace]:
+        """Ever longer traces, thinned so that the number of draws stays bounded."""
         trace = self.extend(_FIRST_DRAWS)
-        while not has_converged(trace):
-            kept = trace.variance.shape[1]
-            if (kept + _MORE_DRAWS) * self.sweeps_each > most_sweeps:
-                break
-            if kept >= _MOST_DRAWS:
+        yield trace
+        while self.n_sweeps + _MORE_DRAWS * self.sweeps_each <= most_sweeps:
+            if trace.variance.shape[1] >= _MOST_DRAWS:
                 self.trace = Trace(*(part[:, 1::2] for part in trace))
                 self.sweeps_each *= 2
             trace = self.extend(_MORE_DRAWS)
-        return trace
+            yield trace
+
+    @property
+    def n_sweeps(self) -> int:
+        """Of each chain, since the warm-up."""
+        return 0 if self.trace is None else self.trace.variance.shape[1] * self.sweeps_each
 
     def _portions(self, count: int) -> list[int]:
         work = len(self.target.scores) * len(self.target.reference) * self.sweeps_each

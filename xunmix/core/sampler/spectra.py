@@ -6,108 +6,154 @@ import numpy as np
 
 from xunmix.core.jit import Array, kernel
 from xunmix.core.normal import draw_between
-from xunmix.core.sampler.target import State, Target
+from xunmix.core.sampler.penalties import (
+    RANK,
+    RIDGE,
+    SHAPE,
+    VOLUME,
+    fill_grams,
+    log_prior,
+    penalty,
+    shrink_limits,
+)
+from xunmix.core.sampler.setting import Priors
+from xunmix.core.sampler.small import factorise, multiply, products, solve_lower
+
+_RESCALE_SCANS = 3
 
 
-def redraw_endmembers(target: Target, state: State, held: Array, cross: Array, tilt: Array) -> None:
+@kernel
+def redraw_endmembers(
+    priors: Priors,
+    old: Array,
+    n_fixed: int,
+    held: Array,
+    cross: Array,
+    tilt: Array,
+    bounded: Array,
+    basis: Array,
+    first_band: Array,
+    rng: np.random.Generator,
+) -> Array:
     """A Gibbs scan of truncated normals, with a Metropolis correction for the volume penalty.
 
     ``held`` and ``cross`` are the weighted sums of a a' and a z'. The scan's own normals include
     the penalty to first order, as ``tilt``, so the correction nearly always accepts.
     """
-    rng, old, free = state.rng, state.endmembers, slice(target.n_fixed, None)
-    precision = held + _shape_precision(target, old, rng) + np.eye(len(old)) / target.width**2
-    root = np.linalg.inv(np.linalg.cholesky(precision[free, free]))
+    k, size = old.shape
+    grams, precision, root = np.empty((2, k, k)), np.empty((k, k)), np.empty((k, k))
+    whitened, new = np.empty((k, size)), np.empty((k, size))
+    fill_grams(old, priors.right, grams)
+    surplus = -penalty(priors.lefts[VOLUME], grams[VOLUME], priors.penalties[VOLUME])
+    # The shape prior is a mixture of normals over a Wishart precision. Draw that.
+    left, rank, start = priors.lefts[SHAPE], int(priors.penalties[SHAPE, RANK]), np.int64(0)
+    multiply(left, grams[SHAPE], root)
+    products(root, left, precision)
+    factorise(precision, start, rank, priors.penalties[SHAPE, RIDGE])
+    for i in range(k):
+        for j in range(k):
+            root[i, j] = left[i, j]
+        for d in range(size):
+            whitened[i, d] = 0.0
+    solve_lower(precision, start, rank, root)
+    for d in range(size):
+        for i in range(rank):
+            normal = rng.standard_normal()
+            for j in range(k):
+                whitened[j, d] += normal * root[i, j]
+    products(whitened, whitened, precision)
+    for i in range(k):
+        for j in range(k):
+            precision[i, j] += held[i, j] + (i == j) / priors.width**2
+            root[i, j] = i == j
     # Each column of whitened is standard normal, were it not for the bounds.
-    whitened = root @ (precision @ old - cross + tilt)[free]
-    new, bounds = old.copy(), target.bounds
-    room = (bounds.decode(old) + bounds.offset)[free]
-    _scan(new[free], whitened, root, room, bounds.basis, bounds.first_band, rng)
-    surplus = target.volume(new) - target.volume(old) - np.vdot(tilt, new - old)
-    if rng.standard_exponential() >= surplus:
-        state.endmembers = new
-
-
-def _shape_precision(target: Target, endmembers: Array, rng: np.random.Generator) -> Array:
-    """The shape prior is a mixture of normals over a Wishart precision. Draw that."""
-    left, size = target.shape.left, endmembers.shape[1]
-    rows = left @ endmembers
-    lower = np.linalg.cholesky(rows @ rows.T + target.shape.ridge * np.eye(len(rows)))
-    mixed = rng.standard_normal((size, len(rows))) @ np.linalg.solve(lower, left)
-    return mixed.T @ mixed
-
-
-@kernel
-def _scan(
-    endmembers: Array,
-    whitened: Array,
-    root: Array,
-    room: Array,
-    basis: Array,
-    first_band: Array,
-    rng: np.random.Generator,
-) -> None:
-    """Forwards or backwards at random, which makes the scan reversible."""
-    k, size = endmembers.shape
-    backwards = rng.random() < 0.5
-    for count in range(k * size):
-        d, i = divmod(k * size - 1 - count if backwards else count, k)
-        lower, upper, first = -math.inf, math.inf, first_band[d]
-        for j in range(i + 1):
+    multiply(precision, old, whitened)
+    for i in range(k):
+        for d in range(size):
+            whitened[i, d] += tilt[i, d] - cross[i, d]
+            new[i, d] = old[i, d]
+    factorise(precision, n_fixed, k, 0.0)
+    solve_lower(precision, n_fixed, k, whitened)
+    solve_lower(precision, n_fixed, k, root)
+    backwards, free = rng.random() < 0.5, k - n_fixed  # which makes the scan reversible
+    for count in range(free * size):
+        d, i = divmod(free * size - 1 - count if backwards else count, free)
+        i += n_fixed
+        lower, upper, first = -50.0, 50.0, first_band[d]
+        for j in range(n_fixed, i + 1):
             for m in range(basis.shape[1]):
-                rate, space = root[i, j] * basis[d, m], max(room[j, first + m], 0.0)
+                rate = root[i, j] * basis[d, m]
+                space = max(bounded[j, first + m] + priors.offset[j, first + m], 0.0)
                 if space < 50 * abs(rate):
                     lower = max(lower, -space / rate) if rate > 0 else lower
                     upper = min(upper, -space / rate) if rate < 0 else upper
-        lower, upper = max(lower, -50.0), min(upper, 50.0)
         now = whitened[i, d]
         step = draw_between(rng, now + lower, now + upper) - now
-        for j in range(i + 1):
-            endmembers[j, d] += step * root[i, j]
+        for j in range(n_fixed, i + 1):
+            new[j, d] += step * root[i, j]
+            surplus -= step * root[i, j] * tilt[j, d]
             for m in range(basis.shape[1]):
-                room[j, first + m] += step * root[i, j] * basis[d, m]
+                bounded[j, first + m] += step * root[i, j] * basis[d, m]
+    fill_grams(new, priors.right, grams)
+    surplus += penalty(priors.lefts[VOLUME], grams[VOLUME], priors.penalties[VOLUME])
+    return new if rng.standard_exponential() >= surplus else old
 
 
-def rescale_endmembers(target: Target, state: State) -> Array:
-    """Lengthen endmembers and shrink their amounts to match, which only the priors can tell.
+@kernel
+def rescale_endmembers(
+    priors: Priors,
+    endmembers: Array,
+    n_fixed: int,
+    bounded: Array,
+    amounts: Array,
+    sum_precision: float,
+    rng: np.random.Generator,
+) -> None:
+    """Shorten endmembers and grow their amounts to match, which only the priors can tell.
 
-    Independent proposals for c, where a_k' = c_k a_k, come from the brightness prior's normal.
+    With a_k' = c a_k, the pixels give c the density c^count exp(linear c - square c^2 / 2). The
+    normal at its mode proposes c independently of the present one.
     """
-    amounts, old, free = state.amounts, state.endmembers, slice(target.n_fixed, None)
-    k, size = old.shape
-    powers = (np.count_nonzero(amounts, axis=1) - size - 1)[free]
-    moments = amounts @ amounts.T * target.sum_precision
-    pull = (amounts.sum(axis=1) * target.sum_precision - moments.sum(axis=1))[free]
-    moments = moments[free, free]
-
-    def proposal(c: Array) -> tuple[Array, Array]:
-        """One Newton step from c. It depends on the state that c leads to, not on the present one."""
-        precision = moments + np.diag((np.maximum(powers, 0) + 1) / c**2)
-        slope = pull - moments @ (c - 1) + (powers + size) / c
-        return c + np.linalg.solve(precision, slope), np.linalg.cholesky(precision)
-
-    def log_density(c: Array, mean: Array, lower: Array) -> float:
-        return np.log(np.diag(lower)).sum() - np.square((c - mean) @ lower).sum() / 2
-
-    ones = np.ones(k - target.n_fixed)
-    mean, lower = proposal(ones)
-    c = mean + np.linalg.solve(lower.T, state.rng.standard_normal(len(ones)))
-    factors = np.concatenate([np.ones(target.n_fixed), c])
-    new = old / factors[:, None]
-    if (c <= 0).any() or (target.bounds.decode(new) + target.bounds.offset)[free].min(
-        initial=0
-    ) < 0:
-        return np.ones(k)
-    gain = pull @ (c - 1) - (c - 1) @ moments @ (c - 1) / 2 + powers @ np.log(c)
-    gain += _log_prior(target, new) - _log_prior(target, old)
-    gain += log_density(ones, *proposal(c)) - log_density(c, mean, lower)
-    if not state.rng.standard_exponential() > -gain:
-        return np.ones(k)
-    state.endmembers = new
-    amounts *= factors[:, None]
-    return factors
-
-
-def _log_prior(target: Target, endmembers: Array) -> float:
-    wide = np.vdot(endmembers, endmembers) / (2 * target.width**2)
-    return float(-wide - target.shape(endmembers) - target.volume(endmembers))
+    k, n_pixels = amounts.shape
+    grams, moments, move = np.empty((2, k, k)), np.empty((k, k)), np.empty((k, k))
+    limits, sums, counts = np.empty((k, 2)), np.empty(k), np.empty(k)
+    origin = np.empty(bounded.shape[1])
+    for m in range(len(origin)):
+        origin[m] = 0.0
+    shrink_limits(origin, bounded, priors.offset, limits)
+    fill_grams(endmembers, priors.right, grams)
+    products(amounts, amounts, moments)
+    for i in range(k):
+        total, count = 0.0, 0
+        for n in range(n_pixels):
+            total, count = total + amounts[i, n], count + (amounts[i, n] > 0)
+        sums[i], counts[i] = total, count
+        for j in range(k):
+            move[i, j] = i == j
+    current = log_prior(move, grams, priors.lefts, priors.penalties, priors.width)
+    for turn in range(_RESCALE_SCANS * k):
+        i = turn % k
+        if i < n_fixed or counts[i] < 2:
+            continue
+        linear, square = sums[i] * sum_precision, moments[i, i] * sum_precision
+        for j in range(k):
+            linear -= (j != i) * moments[i, j] * sum_precision / move[j, j]
+        mode = (linear + math.sqrt(linear**2 + 4 * square * (counts[i] - 1))) / (2 * square)
+        root = math.sqrt(square + (counts[i] - 1) / mode**2)
+        old, new = 1 / move[i, i], mode + rng.standard_normal() / root
+        if not (new > 0 and limits[i, 0] <= 1 / new <= limits[i, 1]):
+            continue
+        move[i, i] = 1 / new
+        trial = log_prior(move, grams, priors.lefts, priors.penalties, priors.width)
+        gain = (counts[i] - priors.jacobian_bands - 1) * math.log(new / old) + trial - current
+        gain += (new - old) * (linear - square * (new + old) / 2)
+        gain += root**2 * ((new - mode) ** 2 - (old - mode) ** 2) / 2
+        if rng.standard_exponential() > -gain:
+            current = trial
+        else:
+            move[i, i] = 1 / old
+    for i in range(k):
+        for d in range(endmembers.shape[1]):
+            endmembers[i, d] *= move[i, i]
+        for n in range(n_pixels):
+            amounts[i, n] /= move[i, i]

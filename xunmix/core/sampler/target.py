@@ -6,14 +6,14 @@ bounds ``B @ basis + offset >= 0``.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from xunmix.core.jit import Array
 from xunmix.core.volume import VolumePenalty
 
-_DIRECTION_SLOTS = 4093
+_ACCEPTANCE = 0.6
 
 
 @dataclass(frozen=True)
@@ -87,18 +87,29 @@ class Tuning:
     roots: Array  # of each facet's proposal covariance
     steps: Array
     tilt: Array  # the volume penalty's gradient near the mode
+    moving: Array  # (facet, k): the edges that slide, and the facet's own weight if it is learned
     count: int = 0
 
+    @classmethod
+    def blank(cls, target: Target) -> "Tuning":
+        k = len(target.reference)
+        moving = np.where(
+            np.eye(k, dtype=bool), target.learn_absence, np.arange(k) >= target.n_fixed
+        )
+        tilt = np.zeros(target.reference.shape)
+        return cls(np.zeros((k, k, k)), np.zeros((k, k, k)), np.full(k, 0.9), tilt, moving)
 
-@dataclass
-class Directions:
-    """The way in which a pixel on a face best trades one abundance for the rest, once worked out."""
-
-    cov: Array
-    keys: Array = field(init=False)
-    table: Array = field(init=False)
-
-    def __post_init__(self) -> None:
-        k = len(self.cov)
-        slots = min(2**k, _DIRECTION_SLOTS)
-        self.keys, self.table = np.full((slots, k), -1, np.int64), np.empty((slots, k, k))
+    def adapt(self, curvatures: Array, accepted: Array, counts: Array, rate: float) -> None:
+        self.curvature += rate * (curvatures - self.curvature)
+        eye, both = np.eye(len(counts)), self.moving[:, :, None] & self.moving[:, None]
+        held = np.where(both, self.curvature, 0) + eye
+        scale = np.sqrt(np.abs(np.einsum("fii->fi", held)))
+        scale = scale[:, :, None] * scale[:, None]
+        sizes, axes = np.linalg.eigh(held / scale)
+        cov = axes / np.abs(sizes).clip(0.02)[:, None] @ axes.transpose(0, 2, 1) / scale
+        # With no pixel near it, a facet is held by the volume alone, to about 1 / count.
+        cov += np.diag((counts + 3.0) ** -2)
+        self.roots = np.linalg.cholesky(np.where(both, cov, eye)) * both
+        self.steps = np.minimum(
+            self.steps * np.exp(math.sqrt(rate) * (accepted - _ACCEPTANCE)), 0.999
+        )
