@@ -1,0 +1,91 @@
+"""Every other public call, on a small cube in memory and on the granule in an ENVI file."""
+
+import warnings
+
+import numpy as np
+from granule_scenes import GRANULE, granule, simulated_spectra, stored
+from granule_timing import print_table, seconds
+
+import xunmix
+
+SMALL = 64  # pixels a side
+
+
+def read(cube):
+    """Compute a lazy cube, and keep none of it."""
+    return cube.sum(skipna=False).compute()
+
+
+def cube_calls(cube, write):
+    spectra = granule().spectra
+    library = np.concatenate([spectra, simulated_spectra(92, GRANULE[2], seed=1)])
+    unmix, (rows, columns) = cube.unmix, (cube.sizes["y"], cube.sizes["x"])
+    corners = [(0, 0), (columns - 1, rows / 2), (0, rows - 1)]
+    return {
+        "`sum()`, for scale": lambda: read(cube),
+        "`label`, `exclude`": lambda: unmix.label(band="band").unmix.exclude((1350, 1450)),
+        "`mask`, read": lambda: read(unmix.mask(np.tri(rows, columns, dtype=bool))),
+        "`clip`, read": lambda: read(unmix.clip(corners)),
+        "`calibrate`, read": lambda: read(unmix.calibrate(spectra[0] * 2, spectra[0] / 10)),
+        "`absorbance`, read": lambda: read(unmix.absorbance()),
+        "`remove_background`, read": lambda: read(unmix.remove_background(threshold=0.5)),
+        "`plot.rgb`": lambda: drawn(unmix.plot.rgb),
+        "`count`": unmix.count,
+        "`extract(8)` to zarr": lambda: write(unmix.extract(8)),
+        "`nmf(8)`, classic, to zarr": lambda: write(unmix.nmf(8, model=xunmix.Model.classic())),
+        "`abundances` to zarr": lambda: write(unmix.abundances(spectra)),
+        "with `uncertainty=True`": lambda: write(unmix.abundances(spectra, uncertainty=True)),
+        '`spatial="auto"`': lambda: write(unmix.abundances(spectra, spatial="auto")),
+        "`sparse=True`, 100 spectra": lambda: write(unmix.abundances(library, sparse=True)),
+    }
+
+
+def result_calls(path, scratch):
+    unmix = xunmix.open_result(path).unmix
+    return {
+        "`open_result`": lambda: xunmix.open_result(path),
+        "`summary`": lambda: str(unmix.summary()),
+        "`totals`": unmix.totals,
+        "`draws`": unmix.draws,
+        "`match`": lambda: unmix.match(granule().spectra),
+        "`reconstruct`, read": lambda: read(unmix.reconstruct()),
+        "`to_geotiff`": lambda: unmix.to_geotiff(scratch / "maps.tif", overwrite=True),
+        "`plot`": lambda: drawn(unmix.plot),
+        "`report`": lambda: unmix.report(scratch / "report.html", overwrite=True),
+    }
+
+
+def drawn(plot):
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("agg")
+    plot()
+    plt.gcf().canvas.draw()
+    plt.close("all")
+
+
+def all_calls(cube, name, options):
+    path = options.scratch / f"{name}.zarr"
+    cube.unmix(8, draws=20, chains=2).unmix.to_zarr(path)
+
+    def write(result):
+        result.unmix.to_zarr(options.scratch / "call.zarr", overwrite=True)
+
+    return cube_calls(cube, write) | result_calls(path, options.scratch)
+
+
+def call_rows(options):
+    large = xunmix.open_cube(stored(options.folder, "ENVI", options.rows))
+    small = large[:, :SMALL, :SMALL].compute()
+    on_small, on_large = all_calls(small, "small", options), all_calls(large, "large", options)
+    for name, job in on_small.items():
+        job()  # loads what both need
+        yield name, *(f"{seconds(each, options)[0]:.2f}" for each in (job, on_large[name]))
+
+
+def calls(options):
+    print("Seconds for each call. Those on a result take a stored posterior")
+    sizes = (f"{SMALL} x {SMALL} in memory", f"{options.rows} x {GRANULE[1]} from ENVI")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        print_table(("Call", *sizes), call_rows(options))
