@@ -35,12 +35,13 @@ class Frame:
 
     def apply(self, ax: Axes) -> None:
         ax.set(xlim=self.x, ylim=self.y, aspect=self.stretch, facecolor=NO_DATA)
-        for axis, label in zip((ax.xaxis, ax.yaxis), self.labels, strict=True):
+        across = 1 if self.aspect > 2 else 2 if self.x[1] > 9999 else 3  # room for the digits
+        for axis, label, steps in zip((ax.xaxis, ax.yaxis), self.labels, (across, 3), strict=True):
             axis.set_label_text(label, fontsize="small")
             formatter = ScalarFormatter(useOffset=False)
             formatter.set_powerlimits((-4, 9))
             axis.set_major_formatter(formatter)
-            axis.set_major_locator(MaxNLocator(2 if self.x[1] > 9999 else 3, min_n_ticks=1))
+            axis.set_major_locator(MaxNLocator(steps, min_n_ticks=1))
         ax.tick_params(labelsize="x-small")
         ax.tick_params("y", labelrotation=90)
         for tick in ax.get_yticklabels():

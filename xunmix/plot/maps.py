@@ -1,11 +1,10 @@
 """Maps of abundance, uncertainty and residual."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -53,6 +52,10 @@ def maps(
     return draw_layers(view, layers_of(result, view, names, shown), ax, **style)
 
 
+def is_map(name: Hashable) -> bool:
+    return name in VARIABLES and PIXELS in VARIABLES[str(name)].dims
+
+
 def map_names(result: xr.Dataset) -> list[str]:
     """The variables that hold a number for each pixel, or for each pixel and endmember."""
     dims = set(map_dims(result))
@@ -61,7 +64,7 @@ def map_names(result: xr.Dataset) -> list[str]:
         for name, array in result.items()
         if set(array.dims) - {"endmember"} == dims
         and array.dtype.kind in "biuf"
-        and (PIXELS in VARIABLES[name].dims if name in VARIABLES else bool(dims))
+        and (is_map(name) if name in VARIABLES else bool(dims))
     ]
 
 
@@ -114,7 +117,7 @@ def _draw_profile(ax: Axes, view: View, layer: Layer, style: dict[str, Any]) -> 
 
 
 def _draw_image(ax: Axes, view: View, layer: Layer, style: dict[str, Any]) -> Artist:
-    own: dict[str, Any] = {"cmap": layer.material.ramp if layer.material else colormaps["cividis"]}
+    own: dict[str, Any] = {"cmap": layer.material.ramp if layer.material else "magma"}
     if "norm" not in style:
         own["vmin"], own["vmax"] = layer.limits
     image: Any = view.ground.draw(ax, layer.values, **own | style)

@@ -38,7 +38,7 @@ class Material(NamedTuple):
 
     @property
     def ramp(self) -> Colormap:
-        """From white through the colour to a dark shade, so that lightness alone tells the value."""
+        """From white through the colour to a dark shade, so that lightness tells the value."""
         color = np.array(to_rgb(self.color))
         return LinearSegmentedColormap.from_list(
             self.name, [(0, "white"), (0.6, tuple(color)), (1, tuple(0.4 * color))]
@@ -48,11 +48,13 @@ class Material(NamedTuple):
 def with_endmembers(result: xr.Dataset | xr.DataArray, *names: str) -> xr.Dataset:
     """The result, with ``endmember`` a dimension again if a selection left only one."""
     result = schema.require_result(result, *names)
-    if 0 in result.sizes.values():
-        empty = next(dim for dim, size in result.sizes.items() if not size)
-        if any(empty in result[name].dims for name in names):
-            raise UnmixError(f"There is nothing to draw: {empty!r} is empty. Check the selection.")
-    if "endmember" in result.dims or "endmember" not in result.coords:
+    for empty in (dim for name in names for dim, size in result[name].sizes.items() if not size):
+        raise UnmixError(f"There is nothing to draw: {empty!r} is empty. Check the selection.")
+    if "endmember" in result.dims:
+        return result
+    if "endmember" not in result.coords:
+        if {"endmembers", "abundances"} & set(result):
+            raise UnmixError("Figures need the materials' names in 'endmember'. Restore it.")
         return result
     own = [
         name for name, row in schema.VARIABLES.items() if name in result and "endmember" in row.dims

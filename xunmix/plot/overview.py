@@ -1,11 +1,12 @@
 """One figure that says the most about a result, a cube, a library or a count."""
 
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.figure import FigureBase
 
 from xunmix.errors import UnmixError
 from xunmix.plot.count import count, is_count
-from xunmix.plot.maps import draw_layers, largest, layers_of, map_names
+from xunmix.plot.maps import draw_layers, is_map, largest, layers_of, map_names
 from xunmix.plot.materials import Colors, with_endmembers
 from xunmix.plot.panels import WIDTH, Panels, figure_for
 from xunmix.plot.rgb import rgb
@@ -22,6 +23,9 @@ def overview(
 ) -> FigureBase:
     if figure is not None and not isinstance(figure, FigureBase):
         raise UnmixError("An overview fills a matplotlib Figure. For one Axes, use plot.spectra().")
+    if isinstance(obj, xr.DataArray) and is_map(obj.name):
+        raise UnmixError(f"Draw this map from its result: result.unmix.plot.maps({obj.name!r}).")
+    artist: Artist
     if is_count(obj):
         artist = count(obj, figure)[0]
     elif isinstance(obj, xr.Dataset) and "abundances" in obj:
@@ -29,7 +33,7 @@ def overview(
     elif "endmember" in obj.coords:
         artist = spectra(obj, figure, colors)[0]
     else:
-        artist = rgb(obj, None, figure)  # type: ignore[assignment]
+        artist = rgb(obj, None, figure)
     assert artist.figure is not None, "it was just drawn"
     return artist.figure
 
@@ -39,6 +43,8 @@ def spectra_and_simplex(result: xr.Dataset, view: View, figure: FigureBase, colo
         left, right = figure.subplots(1, 2, width_ratios=(3, 2))
         spectra(result, left, colors)
         simplex(result, right, colors, view=view)
+        if (repeated := right.get_legend()) is not None:
+            repeated.remove()
     else:
         spectra(result, figure, colors)
 

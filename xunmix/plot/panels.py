@@ -32,7 +32,7 @@ class Panels(NamedTuple):
     @classmethod
     def of(cls, number: int, aspect: float) -> "Panels":
         """A grid for panels that are ``aspect`` times as high as wide."""
-        most = 2 if aspect < 0.3 else 6 if aspect > 1.4 else 4
+        most = 2 if aspect < 0.45 else 4 if aspect < 0.75 else 5 if aspect < 1.4 else 6
         rows = math.ceil(number / most)
         columns = math.ceil(number / rows)
         width = min(WIDTH / columns, 1.6 + 4 / max(aspect, 0.6))

@@ -103,9 +103,9 @@ def _in_cube(
     result: xr.Dataset, cube: xr.DataArray, dim: Hashable, place: dict[Hashable, int]
 ) -> int:
     labelled = dim in result.coords and dim in cube.coords
-    if dim in place and result.sizes[dim] == cube.sizes[dim]:
-        if not labelled or np.array_equal(result[dim].values, cube[dim].values):
-            return place[dim]
+    same_size = dim in place and result.sizes[dim] == cube.sizes[dim]
+    if same_size and (not labelled or np.array_equal(result[dim].values, cube[dim].values)):
+        return place[dim]
     if labelled:
         label = result[dim].isel(place, missing_dims="ignore").values
         if len(found := np.flatnonzero(cube[dim].values == label)) == 1:

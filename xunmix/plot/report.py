@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import xarray as xr
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from xunmix.errors import UnmixError, require
 from xunmix.labelled.georef import find_crs
@@ -115,7 +116,7 @@ def _picture(title: str, caption: str, draw: Callable[[Sheet], object]) -> Pictu
     with warnings.catch_warnings():
         # The tables give each name beside its colour, in the browser's own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sheet.savefig(png, format="png", dpi=_DPI, facecolor="white")
+        FigureCanvasAgg(sheet).print_png(png)  # savefig would draw it twice
     width = round(sheet.get_figwidth() * 96)
     return Picture(title, caption, base64.b64encode(png.getvalue()).decode(), width)
 

@@ -17,10 +17,12 @@ from xunmix.labelled.learned import pixel_sample
 from xunmix.plot.materials import Colors, Material, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.spectra import endmember_table
+from xunmix.plot.text import legend
 from xunmix.plot.view import View, view_of
 
 _MOST_PIXELS, _MOST_DRAWS = 2000, 600
-_MOST_NAMED = 12
+_MOST_NAMED = 4  # the names of more vertices would overlap
+_CLIPPED = 0.5  # percent of pixels at either end: dark ones can lie very far out
 
 
 class SimplexArtists(NamedTuple):
@@ -33,8 +35,9 @@ class SimplexArtists(NamedTuple):
 
 
 def has_simplex(result: xr.Dataset) -> bool:
-    k = result.sizes.get("endmember", 1)
-    return k > 1 and k == result.attrs.get("n_endmembers", k)
+    k = result.sizes["endmember"]
+    n_bands = np.isfinite(endmember_table(result).values).all(axis=0).sum()
+    return min(k, n_bands) > 1 and k == result.attrs.get("n_endmembers", k)
 
 
 def simplex(
@@ -47,8 +50,8 @@ def simplex(
     result = with_endmembers(result, "endmembers")
     if not has_simplex(result):
         raise UnmixError(
-            "A simplex needs all the endmembers of the fit, and at least two. Call this on the "
-            "whole result; zoom= shows one vertex."
+            "A simplex needs all the endmembers of the fit, at least two, and two bands. Call "
+            "this on the whole result; zoom= shows one vertex."
         )
     shown, spectra = materials(result, colors), endmember_table(result)
     names = [each.name for each in shown]
@@ -57,11 +60,15 @@ def simplex(
     corners = _corners(spectra.values[:, used])
     points = _pixel_fractions(result, view) @ corners
     clouds = [each @ corners for each in _drawn_fractions(result, spectra, used)]
-    ax = one_axes(ax, (5.5, 4.8))
+    ax = one_axes(ax, (5.5 + 1.5 * (len(shown) > _MOST_NAMED), 4.8))
     artists = _draw(ax, points, corners, clouds, shown)
     _label(ax, corners, shown, bool(clouds))
-    if focus is not None:
-        _zoom(ax, corners, focus, clouds)
+    if focus is None:
+        _frame(ax, np.concatenate([_bulk(each, corners) for each in (points, *clouds)]), len(shown))
+    else:
+        reach = 0.06 * np.ptp(corners, axis=0)
+        around = [corners[focus] - reach, corners[focus] + reach]
+        _frame(ax, np.concatenate([around, *clouds[focus : focus + 1]]), len(shown))
     return artists
 
 
@@ -69,8 +76,6 @@ def _corners(spectra: np.ndarray) -> np.ndarray:
     """The vertices on their first two principal components; or for two, at 0 and 1."""
     if len(spectra) == 2:
         return np.array([[0.0, 0.0], [1.0, 0.0]])
-    if spectra.shape[1] < 2:
-        raise UnmixError("A simplex needs at least two used bands. Select more of them.")
     left, sizes, _ = np.linalg.svd(spectra - spectra.mean(axis=0), full_matrices=False)
     corners = left[:, :2] * sizes[:2]
     # The signs of an SVD are arbitrary, and would mirror like results at random.
@@ -90,10 +95,10 @@ def _pixel_fractions(result: xr.Dataset, view: View | None) -> np.ndarray:
 def _drawn_fractions(
     result: xr.Dataset, spectra: xr.DataArray, used: np.ndarray
 ) -> list[np.ndarray]:
-    """Each vertex's draws, placed as the pixels were: a free brightness moves neither."""
+    """Each vertex's draws, projected on the space that the simplex spans."""
     if "endmembers_draws" not in result:
         return []
-    model = Learned.plain(spectra.values[:, used], result.attrs.get("constraint", "full"), 1.0)
+    model = Learned.plain(spectra.values[:, used], "full", 1.0)
     draws = result["endmembers_draws"].transpose("endmember", ..., spectra.dims[1]).values
     flat = draws.reshape(len(draws), -1, len(used))
     return [pixel_sample(model, _at_most(own, _MOST_DRAWS)[:, used]) for own in flat]
@@ -122,14 +127,13 @@ def _draw(
 
 
 def _draw_pixels(ax: Axes, points: np.ndarray, corners: np.ndarray) -> Artist:
-    # Dark pixels can lie very far out once their brightness is removed.
-    reach = 2.5 * np.abs(corners).max()
-    near = points[(np.abs(points) <= reach).all(axis=1)]
     if len(corners) > 2:
-        ax.set_aspect("equal", adjustable="datalim")
-        return ax.scatter(*near.T, s=4, color="0.45", alpha=0.5, linewidths=0, rasterized=True)
-    bars = ax.stairs(*np.histogram(near[:, 0], 50), color="0.7", fill=True)
+        return ax.scatter(*points.T, s=4, color="0.45", alpha=0.5, linewidths=0, rasterized=True)
+    span = _bulk(points, corners)[:, 0]
+    counts = np.histogram(points[:, 0], 50, (span.min() - 0.1, span.max() + 0.1))
+    bars = ax.stairs(*counts, color="0.7", fill=True)
     bars.sticky_edges.y.clear()
+    ax.margins(y=0.12)
     return bars
 
 
@@ -139,29 +143,40 @@ def _label(ax: Axes, corners: np.ndarray, shown: list[Material], has_clouds: boo
         ax.set(xlabel=f"fraction of {shown[1].label}", ylabel="pixels")
     else:
         ax.set(xlabel="first principal component", ylabel="second principal component")
-    ax.margins(0.12)
+    if len(shown) > _MOST_NAMED:
+        for each in shown:
+            ax.plot([], [], "o", color=each.color, label=each.label)
+        legend(ax)
+        return
     middle, reach = corners.mean(axis=0), np.ptp(corners[:, 0])
-    for corner, each in zip(corners, shown if len(shown) <= _MOST_NAMED else [], strict=False):
+    for corner, each in zip(corners, shown, strict=True):
         x, y = corner - middle
         side = "center" if abs(x) < reach / 4 else "right" if x > 0 else "left"
         ax.annotate(
             each.label,
             corner,
-            ({"center": 0, "right": 12, "left": -12}[side], 12 if y > 0 else -13),
+            ({"center": 0, "right": 12, "left": -12}[side], 13 if y > 0 else -17),
             textcoords="offset points",
             ha=side,
             va="center",
             fontsize="small",
             in_layout=False,
+            zorder=5,
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
         )
 
 
-def _zoom(ax: Axes, corners: np.ndarray, focus: int, clouds: list[np.ndarray]) -> None:
-    centre = corners[focus]
-    reach = 0.06 * np.ptp(corners)
-    if clouds:
-        reach = max(reach, 1.5 * np.abs(clouds[focus] - centre).max(initial=0))
-    ax.set_xlim(centre[0] - reach, centre[0] + reach)
-    if len(corners) > 2:
-        ax.set_ylim(centre[1] - reach, centre[1] + reach)
-        ax.set_adjustable("box")
+def _bulk(points: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """The corners, and a box around nearly all points that lie within a simplex's width of them."""
+    if not len(points):
+        return corners
+    box, width = np.percentile(points, [_CLIPPED, 100 - _CLIPPED], axis=0), np.ptp(corners, axis=0)
+    return np.concatenate([corners, box.clip(corners.min(0) - width, corners.max(0) + width)])
+
+
+def _frame(ax: Axes, points: np.ndarray, k: int) -> None:
+    margin = 0.13 * np.ptp(points, axis=0)
+    x, y = np.column_stack([points.min(axis=0) - margin, points.max(axis=0) + margin])
+    ax.set_xlim(*x)
+    if k > 2 and margin[1]:
+        ax.set_ylim(*y)

@@ -1,12 +1,9 @@
 """Words on figures. Those from users' files are shown as they are spelled."""
 
-import math
-
 import xarray as xr
 from matplotlib.axes import Axes
 
-_LEGEND_ROWS = 16
-_MOST_INSIDE, _MOST_LISTED = 5, 32
+_MOST_INSIDE, _MOST_LISTED = 5, 16
 
 
 def plain(text: object, longest: int = 32) -> str:
@@ -35,7 +32,6 @@ def legend(ax: Axes, title: str | None = None) -> None:
         title=title,
         loc="upper left" if beside else "best",
         bbox_to_anchor=(1, 1) if beside else None,
-        ncols=math.ceil(len(labels) / _LEGEND_ROWS),
         frameon=False,
         fontsize="small",
         title_fontsize="small",

@@ -17,7 +17,7 @@ from xunmix.plot.text import with_units
 
 
 def has_trace(result: xr.Dataset) -> bool:
-    return _has_chains(result) or "objective" in result
+    return _has_chains(result) or result.sizes.get("solver_step", 0) > 1
 
 
 def trace(
@@ -29,8 +29,8 @@ def trace(
     result = with_endmembers(result, "endmembers")
     if not has_trace(result):
         raise UnmixError(
-            "This result has no trace. Chains come from cube.unmix(k), and the objective from "
-            "nmf(k, model=xunmix.Model.classic())."
+            "This result has no trace. Chains come from cube.unmix(k), and the steps of a solver "
+            'from nmf(k, model=xunmix.Model.classic(), solver="projected-gradient").'
         )
     if not _has_chains(result):
         return [_objective(one_axes(ax, (6, 3.5)), result["objective"].values)]
