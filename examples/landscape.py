@@ -33,7 +33,8 @@ def landscape(side: int, noise_sd: float = 0.005) -> Scene:
     """``side`` x ``side`` pixels of 10 m in UTM zone 32N, and the truth behind them."""
     steps = np.arange(side) + 0.5
     coords = {"y": 6_200_000 - PIXEL * steps, "x": 500_000 + PIXEL * steps}
-    v, u = (xr.DataArray(steps / side, {dim: coords[dim]}, dim).chunk(TILE) for dim in "yx")
+    places = da.indices((side, side), chunks=(TILE, TILE))
+    v, u = (xr.DataArray((place + 0.5) / side, coords, ("y", "x")) for place in places)
     waves = [np.sin(9 * v + 4 * u), np.cos(5 * v - 11 * u), np.sin(14 * v) * np.sin(17 * u) - 0.2]
     cover = xr.concat(waves, "endmember").clip(0) + 0.02
     truth = (cover / cover.sum("endmember")).chunk(endmember=-1).astype("float32")

@@ -28,7 +28,7 @@ def three_weights(output: Path, n_pixels: int) -> None:
     for ax, (name, weight) in zip(axes, CASES.items(), strict=True):
         result, angle = fit(scene, weight)
         result.unmix.plot.simplex(ax=ax)
-        ax.set_title(f"{name}: weight {weight}, {angle:.2f}° from the truth")
+        ax.set_title(f"{name}: weight {weight}, error {angle:.2f}°")
         outside = float((result.pixel_sample < 0).any("endmember").mean())
         rows[name] = {"weight": weight, "angle": angle, "pixels_outside": outside}
     save_table(pd.DataFrame(rows).T, output / "three_weights.csv")
@@ -44,8 +44,9 @@ def by_mixing(output: Path, n_pixels: int, weights: list[float], seeds: range) -
     runs = pd.DataFrame(rows, columns=["concentration", "weight", "angle"])
     table = runs.pivot_table("angle", "weight", "concentration")
     save_table(table, output / "weight_by_mixing.csv")
-    ax = table.plot(loglog=True, marker="o", ylabel="mean angle to the truth (degrees)")
-    save_figure(ax.figure, output / "weight_by_mixing.png")
+    figure, ax = plt.subplots(layout="constrained")
+    table.plot(ax=ax, logx=True, marker="o", ylabel="mean angle to the truth (degrees)")
+    save_figure(figure, output / "weight_by_mixing.png")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The evidence for each number of materials."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.lines import Line2D
@@ -9,7 +11,7 @@ from xunmix.errors import UnmixError
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.text import legend
 
-_CURVES = {
+_CURVES: dict[str, dict[str, Any]] = {
     "over_noise": {"label": "over the noise", "color": "black", "marker": "o"},
     "over_rest": {"label": "over all weaker directions", "color": "0.55", "marker": "s"},
 }

@@ -58,7 +58,7 @@ class Grid:
     def draw(self, ax: Axes, values: np.ndarray, **style: Any) -> Artist:
         grid, (rows, columns) = self.transform, values.shape[:2]
         if grid.b or grid.d:
-            extent = (0, columns, rows, 0)
+            extent = (0.0, columns, rows, 0.0)
             style["transform"] = Affine2D(np.reshape(grid[:9], (3, 3))) + ax.transData
         else:
             extent = (grid.c, grid.c + grid.a * columns, grid.f + grid.e * rows, grid.f)

@@ -43,9 +43,9 @@ class Picture(NamedTuple):
 
 
 def write_report(
-    result: xr.Dataset | xr.DataArray, path: str | PathLike[str], overwrite: bool
+    obj: xr.Dataset | xr.DataArray, path: str | PathLike[str], overwrite: bool
 ) -> Path:
-    result = with_endmembers(result, "abundances", "endmembers", "band_used")
+    result = with_endmembers(obj, "abundances", "endmembers", "band_used")
     page = check_page(path, overwrite)
     jinja = require("jinja2", "plot").Environment(autoescape=True, trim_blocks=True)
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")

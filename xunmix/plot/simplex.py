@@ -36,7 +36,7 @@ class SimplexArtists(NamedTuple):
 
 def has_simplex(result: xr.Dataset) -> bool:
     k = result.sizes["endmember"]
-    n_bands = np.isfinite(endmember_table(result).values).all(axis=0).sum()
+    n_bands = int(np.isfinite(endmember_table(result).values).all(axis=0).sum())
     return min(k, n_bands) > 1 and k == result.attrs.get("n_endmembers", k)
 
 
@@ -116,19 +116,24 @@ def _draw(
     edges = LineCollection(pairs, colors="0.15", linewidths=0.9, alpha=min(1, (4 / k) ** 1.3))
     ax.add_collection(edges)
     drawn = [
-        ax.scatter(*cloud.T, s=9, color=each.color, alpha=0.35, linewidths=0, zorder=3)
+        ax.scatter(
+            cloud[:, 0], cloud[:, 1], s=9, color=each.color, alpha=0.35, linewidths=0, zorder=3
+        )
         for cloud, each in zip(clouds, shown, strict=False)
     ]
     colors = [each.color for each in shown]
     # Rings, since a cloud is often smaller than a dot that could be seen.
     faces = "none" if clouds else colors
-    vertices = ax.scatter(*corners.T, s=90, facecolors=faces, edgecolors=colors, zorder=4)
+    vertices = ax.scatter(
+        corners[:, 0], corners[:, 1], s=90, facecolors=faces, edgecolors=colors, zorder=4
+    )
     return SimplexArtists(pixels, edges, vertices, drawn)
 
 
 def _draw_pixels(ax: Axes, points: np.ndarray, corners: np.ndarray) -> Artist:
     if len(corners) > 2:
-        return ax.scatter(*points.T, s=4, color="0.45", alpha=0.5, linewidths=0, rasterized=True)
+        x, y = points.T
+        return ax.scatter(x, y, s=4, color="0.45", alpha=0.5, linewidths=0, rasterized=True)
     span = _bulk(points, corners)[:, 0]
     counts = np.histogram(points[:, 0], 50, (span.min() - 0.1, span.max() + 0.1))
     bars = ax.stairs(*counts, color="0.7", fill=True)
@@ -178,5 +183,6 @@ def _frame(ax: Axes, points: np.ndarray, k: int) -> None:
     margin = 0.13 * np.ptp(points, axis=0)
     x, y = np.column_stack([points.min(axis=0) - margin, points.max(axis=0) + margin])
     ax.set_xlim(*x)
+    ax.locator_params(nbins=5)
     if k > 2 and margin[1]:
         ax.set_ylim(*y)

@@ -1,6 +1,6 @@
 """What the report says about its figures and columns, for a reader who is new to unmixing."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,8 @@ CAPTIONS = {
     "brightness": "brightness is a pixel's light over that of its mix, as shade and slope set it.",
     "unexplained": "unexplained is 1 where no mix of these materials fits the pixel.",
     "chains": "Each chain's draws of a spectrum, along the direction in which it is least certain. "
-    "Chains that have converged overlap and do not drift.",
+    "Chains that have converged overlap and do not drift. Widening can hide a drift from the eye, "
+    "but not from R-hat.",
     "objective": "How far the solver was from its end at each step.",
 }
 
@@ -50,7 +51,8 @@ class Table(NamedTuple):
 
 
 def table(frame: pd.DataFrame, level: float | None = None) -> Table:
-    columns, meanings = [], {}
+    columns: list[tuple[str, list[str]]] = []
+    meanings: dict[str, str] = {}
     for name in map(str, frame):
         cells = [_cell(name, value) for value in frame[name]]
         if name.endswith("_upper"):  # it follows its lower bound
@@ -64,11 +66,11 @@ def table(frame: pd.DataFrame, level: float | None = None) -> Table:
     return Table(list(headings), list(zip(*texts, strict=True)), meanings)
 
 
-def _cell(column: str, value: object) -> str:
+def _cell(column: str, value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
-    if not isinstance(value, int | float | np.number):
-        return str(value)
+    if isinstance(value, str):
+        return value
     if np.isnan(value):
         return "none"
     if column.startswith(("share", "absent")):
