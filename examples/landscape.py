@@ -8,7 +8,7 @@ import xarray as xr
 from xunmix.datasets import Scene
 
 PIXEL = 10.0  # metres
-TILE = 256
+LARGEST_TILE = 256
 WAVELENGTH = np.linspace(400, 2400, 101)
 
 
@@ -33,7 +33,7 @@ def landscape(side: int, noise_sd: float = 0.005) -> Scene:
     """``side`` x ``side`` pixels of 10 m in UTM zone 32N, and the truth behind them."""
     steps = np.arange(side) + 0.5
     coords = {"y": 6_200_000 - PIXEL * steps, "x": 500_000 + PIXEL * steps}
-    places = da.indices((side, side), chunks=(TILE, TILE))
+    places = da.indices((side, side), chunks=(min(side // 2, LARGEST_TILE),) * 2)
     v, u = (xr.DataArray((place + 0.5) / side, coords, ("y", "x")) for place in places)
     waves = [np.sin(9 * v + 4 * u), np.cos(5 * v - 11 * u), np.sin(14 * v) * np.sin(17 * u) - 0.2]
     cover = xr.concat(waves, "endmember").clip(0) + 0.02

@@ -17,10 +17,10 @@ if __name__ == "__main__":
         workers=(2, "processes, each of one thread"),
         memory=(1500, "MB for each worker"),
     )
-    scene = landscape(300 if chosen.quick else chosen.side)
+    scene = landscape(48 if chosen.quick else chosen.side)
     store = chosen.output / "landscape.zarr"
     cluster = {"n_workers": chosen.workers, "memory_limit": f"{chosen.memory} MB"}
-    print(f"A cube of {scene.cube.nbytes / 1e9:.2f} GB on {cluster}")
+    print(f"A cube of {scene.cube.nbytes / 1e6:.0f} MB on {cluster}")
     with Client(**cluster, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         result = scene.cube.unmix.nmf(3)  # one pass finds the endmembers; the maps stay lazy
         result.unmix.match(scene.endmembers).unmix.to_zarr(store, overwrite=True)  # a second pass

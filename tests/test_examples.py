@@ -63,7 +63,7 @@ def test_kernels(run, tmp_path):
     tables = run("kernels.py")
     totals, scores = tables["kernel_totals"], tables["kernel_scores"].value
     assert (abs(totals.share - totals.truth) < 0.02).all()
-    assert scores["fractions in 90% interval"] > 0.6
+    assert scores["fractions in 90% interval"] > 0.8
     assert (tmp_path / "overview.png").stat().st_size < 200_000
 
 
@@ -80,7 +80,7 @@ def test_larger_than_memory(tmp_path):
     subprocess.run([*script, "--quick", "--workers=1", f"--output={tmp_path}"], check=True)
     shares = pd.read_csv(tmp_path / "large_shares.csv")
     assert (abs(shares.share - shares.truth) < 0.02).all()
-    assert xunmix.open_result(tmp_path / "landscape.zarr").abundances.shape == (3, 300, 300)
+    assert xunmix.open_result(tmp_path / "landscape.zarr").abundances.shape == (3, 48, 48)
 
 
 def test_library_notebook():
