@@ -3,6 +3,7 @@
 import multiprocessing
 import re
 import shutil
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -31,7 +32,9 @@ def fit_and_write(cube, call, options):
 
 def warm_up(call, options):
     """Load the kernels and whatever is imported on first use."""
-    fit(granule(16).cube(), call, 8).unmix.to_zarr(options.scratch / "warm.zarr", overwrite=True)
+    with warnings.catch_warnings(action="ignore"):  # so few draws do not converge
+        result = fit(granule(16).cube(), call, 8)
+    result.unmix.to_zarr(options.scratch / "warm.zarr", overwrite=True)
 
 
 def pass_rows(kind, options):
@@ -44,7 +47,9 @@ def pass_rows(kind, options):
                 steps = fit_and_write(cube, call, options)
                 times[call, threads] = sum(steps)
                 figures = (f"{each:.1f}" for each in (reading, *steps, sum(steps) / reading))
-                gain = f"{times[call, 1] / sum(steps):.2f}" if threads > 1 else ""
+                gain = (
+                    f"{times[call, 1] / sum(steps):.2f}" if threads > 1 and not options.cpu else ""
+                )
                 yield kind, f"`{call}`", threads, *figures, gain
 
 

@@ -9,6 +9,8 @@ _FEWEST, _MOST = 8, 48  # pixels of one rare material
 _MOST_MATERIALS = 4
 _NOVEL = 1.5  # times the distance that one in a hundred of the sample reaches
 _MIDDLE_PIXELS = 4096
+_MOST_COMPARED, _COMPARED_AT_ONCE = 6144, 512
+_ALIKE = 0.85  # cosine between departures
 
 
 def rare_pixels(uniform: Array, standouts: Array) -> Array:
@@ -22,17 +24,27 @@ def rare_pixels(uniform: Array, standouts: Array) -> Array:
     whitener = axes.T / np.sqrt(sizes + noise.QUIETEST**2 * sizes[0])
     reach = np.quantile(np.square((usual - centre) @ whitener).sum(axis=1), 0.99)
     departures = (standouts - centre) @ whitener
-    novel = np.flatnonzero(np.square(departures).sum(axis=1) > _NOVEL * reach)
-    products = departures[novel] @ departures[novel].T
+    energy = np.square(departures).sum(axis=1)
+    novel = np.argsort(-energy, kind="stable")[:_MOST_COMPARED]
+    novel = novel[energy[novel] > _NOVEL * reach]
+    if len(novel) < _FEWEST:
+        return np.empty(0, int)
     # Noise adds its energy to a pixel's own length, but not to its product with another.
-    np.fill_diagonal(products, np.maximum(np.diag(products) - len(centre), 1.0))
-    lengths = np.sqrt(np.diag(products))
-    alike = products > 0.85 * np.outer(lengths, lengths)
+    lengths = np.sqrt(np.maximum(energy[novel] - len(centre), 1.0))
+    return novel[_in_groups(departures[novel] / lengths[:, None])]
+
+
+def _in_groups(directions: Array) -> Array:
+    """The first rows of each of the largest groups of like directions."""
+    starts = range(0, len(directions), _COMPARED_AT_ONCE)
+    alike = np.vstack(
+        [directions[i : i + _COMPARED_AT_ONCE] @ directions.T > _ALIKE for i in starts]
+    )
     chosen: list[int] = []
-    while len(novel) and len(chosen) < _MOST * _MOST_MATERIALS:
+    while len(chosen) < _MOST * _MOST_MATERIALS:
         members = np.flatnonzero(alike[alike.sum(axis=1).argmax()])
         if len(members) < _FEWEST:
             break
-        chosen.extend(novel[members[np.argsort(-lengths[members])[:_MOST]]])
+        chosen.extend(members[:_MOST])
         alike[members], alike[:, members] = False, False
     return np.array(chosen, int)

@@ -3,7 +3,7 @@
 That covers EMIT, AVIRIS and PACE, which differ only in where they keep what.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -128,7 +128,9 @@ def _as_cube(cube: xr.DataArray, band: str | int | None, stamp: tuple, kind: str
         raise UnmixError(f"{cube.name!r} holds no real numbers. Choose another with variable=.")
     band_dim = _band_dim(cube, band)
     dims = ["band" if dim == band_dim else dim for dim in cube.dims]
-    read = decoded(partial(_read_window, cube.variable), Decoding(nodata=declared_nodata(cube)))
+    read: Callable[[Window], np.ndarray] = partial(_read_window, cube.variable)
+    if (nodata := declared_nodata(cube)) or cube.dtype != np.float32:  # else it would only copy
+        read = decoded(read, Decoding(nodata=nodata))
     values = lazy_values(
         read,
         dict(zip(dims, cube.shape, strict=True)),
