@@ -82,7 +82,7 @@ def split_tiles(tiles: da.Array, pixel_bytes: int) -> da.Array:
 
 def reads_in_a_pass(pixels: da.Array) -> int:
     """How often each of the array's chunks is computed in one pass over its tiles."""
-    if pixels.numblocks[-1] == 1 or _is_resident(pixels):
+    if pixels.numblocks[-1] == 1 or not _too_large(pixels) or _is_resident(pixels):
         return 1
     return math.ceil(_merged_bytes(pixels) / largest_tile())
 
