@@ -39,7 +39,7 @@ def landscape(side: int, noise_sd: float = 0.005) -> Scene:
     cover = xr.concat(waves, "endmember").clip(0) + 0.02
     truth = (cover / cover.sum("endmember")).chunk(endmember=-1).astype("float32")
     endmembers = spectra()
-    signal = xr.dot(truth, endmembers.astype("float32"), dim="endmember")
+    signal = (truth * endmembers.astype("float32").chunk()).sum("endmember", skipna=False)
     noise = da.random.default_rng(0).standard_normal(signal.shape, chunks=signal.chunks, dtype="f4")
     cube = (signal + noise_sd * noise).rio.write_crs("EPSG:32632")
     return Scene(cube, endmembers, truth.assign_coords(endmember=endmembers.endmember))
