@@ -28,7 +28,7 @@ def cube_calls(cube, write):
         "`clip`, read": lambda: read(unmix.clip(corners)),
         "`calibrate`, read": lambda: read(unmix.calibrate(spectra[0] * 2, spectra[0] / 10)),
         "`absorbance`, read": lambda: read(unmix.absorbance()),
-        "`remove_background`, read": lambda: read(unmix.remove_background(threshold=0.5)),
+        "`remove_background`, read": lambda: read(unmix.remove_background(min_pixels=1)),
         "`plot.rgb`": lambda: drawn(unmix.plot.rgb),
         "`count`": unmix.count,
         "`extract(8)` to zarr": lambda: write(unmix.extract(8)),
