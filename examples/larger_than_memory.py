@@ -13,9 +13,9 @@ import xunmix
 if __name__ == "__main__":
     chosen = options(
         __doc__,
-        side=(4000, "pixels along each side; 4000 make 6.5 GB"),
+        side=(2400, "pixels along each side; 2400 make 2.3 GB"),
         workers=(2, "processes, each of one thread"),
-        memory=(1500, "MB for each worker"),
+        memory=(1000, "MB for each worker"),
     )
     scene = landscape(48 if chosen.quick else chosen.side)
     store = chosen.output / "landscape.zarr"
