@@ -49,7 +49,9 @@ def fit_point(
         return _classic(pixels, k, model, rng, fixed, start, solver)
     fit = fit_general(pixels, k, model, rng, fixed, start)
     subspace = fit.problem.subspace
-    learned = Learned.general(fit.endmembers, fit.best.mixture, subspace)
+    learned = Learned.general(
+        np.concatenate([fixed, fit.endmembers[len(fixed) :]]), fit.best.mixture, subspace
+    )
     doubts = find_doubts(fit.problem, fit.best, fit.others, model)
     return PointFit(
         fit,

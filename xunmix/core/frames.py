@@ -31,6 +31,7 @@ class Frame:
     # Where the chains see a part of the fit's pixels that stands for all, the factor that takes each
     # endmember's spread to that of the whole.
     narrowing: Array | None = None
+    length: float = 1.0  # of the endmembers in a result, over theirs in the chains
 
     def spectra(self, endmembers: Array, rng: np.random.Generator) -> Array:
         return endmembers * self.noise_sd
@@ -91,7 +92,11 @@ def _general(fit: GeneralFit) -> Frame:
     if len(rows) < len(problem.pixels):
         problem = problem.among(rows)
         best = refine(problem, best.mixture)
-    full, noise_sd = spectra(problem, best), subspace.noise_sd
+    full, noise_sd, length = (
+        spectra(problem, best),
+        subspace.noise_sd,
+        best.mixture.prior.mean_sum(),
+    )
 
     def target(scores: Array, reference: Array, bounds: Bounds, learn_noise: bool) -> Target:
         prior = best.mixture.prior
@@ -113,7 +118,9 @@ def _general(fit: GeneralFit) -> Frame:
     if not subspace.departs and not _axes_are_firm(problem, k):
         bounds = (Bounds.on_scores if subspace.nonnegative else Bounds.none)(k, n_bands)
         reference = fit.clipped(full) / noise_sd
-        return Frame(target(problem.pixels / noise_sd, reference, bounds, True), noise_sd)
+        return Frame(
+            target(problem.pixels / noise_sd, reference, bounds, True), noise_sd, None, length
+        )
     whitener = best.mixture.whitener
     reference, decoder = (
         best.mixture.endmembers @ whitener,
@@ -131,6 +138,7 @@ def _general(fit: GeneralFit) -> Frame:
         target(problem.scores @ whitener, reference, bounds, False),
         noise_sd,
         narrowing,
+        length,
         encoder=whitener.T @ subspace.encoder,
         decoder=decoder,
         rest=rest,

@@ -56,7 +56,8 @@ class Learned:
             encoder = np.linalg.qr((self.endmembers / metric).T)[0].T / metric
         else:
             encoder = np.linalg.pinv(self.patterns / metric).T / metric
-        draws = None if self.draws is None else self.draws.reshape(-1, *self.endmembers.shape)
+        shape, length = self.endmembers.shape, self.prior.mean_sum()
+        draws = None if self.draws is None else self.draws.reshape(-1, *shape) / length
         return PixelModel(
-            self.endmembers, encoder, self.prior, self.constraint, self.freedom, draws
+            self.endmembers / length, encoder, self.prior, self.constraint, self.freedom, draws
         )

@@ -169,6 +169,11 @@ def spectra(problem: Problem, now: Evaluation) -> Array:
     return full
 
 
+def reported_spectra(problem: Problem, now: Evaluation) -> Array:
+    """The endmembers at the length that makes brightness average one."""
+    return spectra(problem, now) * now.mixture.prior.mean_sum()
+
+
 def zero_margin(subspace: Subspace) -> Array:
     """How far below zero a band may go before clipping, since the subspace leaves bands out."""
     return 2 * subspace.noise_sd + subspace.scatter / math.sqrt(len(subspace.noise_sd))

@@ -33,6 +33,7 @@ class Draws:
     def own(self) -> Array:
         """The endmembers under the model's own posterior."""
         own = self.frame.spectra(self.trace.endmembers, np.random.default_rng(self.seeds[0]))
+        own *= self.frame.length
         if self.frame.narrowing is not None:
             own = (own - own.mean(axis=(0, 1))) * self.frame.narrowing[:, None]
             own += self.fit.learned.endmembers

@@ -1,7 +1,8 @@
 """The prior on a pixel's scaled abundances a = brightness * fractions.
 
 It is ``N(sum(a); 1, spread^2)`` times, for each endmember, ``absence[k] delta(a_k) + [a_k > 0]``:
-uniform within each face of the simplex, with a learned weight on each face.
+uniform within each face of the simplex, with a learned weight on each face. Results give
+endmembers times the mean of sum(a), and brightness over it, so that brightness averages one.
 """
 
 import math
@@ -39,6 +40,13 @@ class AbundancePrior:
         """The expected (sum(a) - 1)^2."""
         counts = _symmetric_sums(self.absence)
         return float(counts @ self.face_volumes(2) / (counts @ self.face_volumes(0)))
+
+    def mean_sum(self) -> float:
+        """Above one, since a brighter pixel has more room on its face. One if the sum is free."""
+        if not 0 < self.spread < math.inf:
+            return 1.0
+        counts = _symmetric_sums(self.absence)
+        return 1 + float(counts @ self.face_volumes(1) / (counts @ self.face_volumes(0)))
 
     def face_volumes(self, power: int) -> Array:
         """The integral of (sum(a) - 1)^power over a face that lacks 0, 1, ... k endmembers."""

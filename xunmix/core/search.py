@@ -11,7 +11,14 @@ from scipy.optimize import linear_sum_assignment
 from xunmix.core import clumps, noise
 from xunmix.core.gaussian import LeastSquares
 from xunmix.core.jit import Array
-from xunmix.core.mixture import Evaluation, Mixture, Problem, maximise, spectra
+from xunmix.core.mixture import (
+    Evaluation,
+    Mixture,
+    Problem,
+    capped_scale,
+    maximise,
+    reported_spectra,
+)
 from xunmix.core.prior import AbundancePrior
 from xunmix.core.solver import solve_nonnegative
 from xunmix.core.starts import pure_pixels
@@ -22,6 +29,10 @@ SEARCH_PIXELS = 2000
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 10, 25, 100
 _FINALISTS = 3
 _SHARPEST_START = 0.01  # noise, as a share of the simplex, below which a fit begins blurred
+_PLAINLY_ABSENT = 0.2  # mean share of pixels that lack a material
+_SCATTER_SLACK = 0.035  # log likelihood for each pixel
+_SHADE_EVIDENCE = 20.0
+_BLUR_WITHOUT_FACES = 0.5
 _SETTLED = 2e-4  # gain in log likelihood for each pixel and step
 
 
@@ -35,7 +46,7 @@ class GeneralFit:
 
     @property
     def endmembers(self) -> Array:
-        return self.clipped(spectra(self.problem, self.best))
+        return self.clipped(reported_spectra(self.problem, self.best))
 
     def thinned_rows(self, most: int) -> Array:
         """At most so many of the pixels: common materials give up theirs, rare ones keep them."""
@@ -65,12 +76,37 @@ def fit_general(
     if not subspace.scatter:
         rows = rows[clumps.without_backgrounds(subspace.scores(pixels[rows]), k)]
     problem = pose(pixels[rows], subspace, model, fixed)
-    small = problem.among(slice(SEARCH_PIXELS))
-    starts = [subspace.scores(start)] if start is not None else list(_starts(small, k, rng))
-    best, *others = _race(small, [_with_fixed(each, problem) for each in starts], model)
-    best = refine(problem, best.mixture)
+    best, *others = _search(problem, k, model, rng, start)
+    if subspace.may_be_shaded and not subspace.shaded and model.brightness == "auto":
+        shaded = pose(problem.pixels, replace(subspace, shaded=True), model, fixed)
+        rivals = _search(shaded, k, model, rng, start)
+        if rivals[0].total > best.total + _SHADE_EVIDENCE:
+            problem, (best, *others) = shaded, rivals
+    problem, mixture = _at_unit_brightness(problem, best.mixture)
+    best = refine(problem, mixture)
     problem, best = _drop_unneeded_faces(problem, best)
+    if problem.learn_scatter and subspace.scatter and not best.mixture.prior.absence.any():
+        # With no pixel on a face, blur passes for the missing corners, so it is allowed less.
+        problem, best = with_less_scatter(problem, best, _BLUR_WITHOUT_FACES)
     return GeneralFit(problem, best, rows, int(outlying.sum()), others)
+
+
+def _search(
+    problem: Problem, k: int, model: Model, rng: np.random.Generator, start: Array | None
+) -> list[Evaluation]:
+    small = problem.among(slice(SEARCH_PIXELS))
+    starts = list(_starts(small, k, rng)) if start is None else [problem.subspace.scores(start)]
+    return _race(small, [_with_fixed(each, problem) for each in starts], model)
+
+
+def with_less_scatter(
+    problem: Problem, best: Evaluation, share: float
+) -> tuple[Problem, Evaluation]:
+    """The fit under this share of the cap on the scatter within the span."""
+    cap, mixture = share * problem.subspace.cap, best.mixture
+    problem = replace(problem, subspace=replace(problem.subspace, cap=cap))
+    mixture = replace(mixture, scale=capped_scale(mixture.endmembers, mixture.scale, cap))
+    return problem, maximise(problem, mixture, _LATER_STEPS, _tolerance(problem))
 
 
 def fit_from(problem: Problem, start: Array, model: Model) -> tuple[Problem, Evaluation]:
@@ -97,6 +133,13 @@ def refine(problem: Problem, mixture: Mixture, steps: int = _LAST_STEPS) -> Eval
     """Carry a fit over to other pixels."""
     mixture = replace(mixture, precision=_first_precision(problem, mixture))
     return maximise(problem, mixture, steps, _tolerance(problem))
+
+
+def _at_unit_brightness(problem: Problem, mixture: Mixture) -> tuple[Problem, Mixture]:
+    """Shorten the fixed spectra by what reporting will lengthen them."""
+    held, factor = len(problem.fixed), mixture.prior.mean_sum()
+    endmembers = np.concatenate([mixture.endmembers[:held] / factor, mixture.endmembers[held:]])
+    return replace(problem, fixed=problem.fixed / factor), replace(mixture, endmembers=endmembers)
 
 
 def _tolerance(problem: Problem) -> float:
@@ -212,12 +255,16 @@ def _sharpen(problem: Problem, mixture: Mixture, effort: int = 1) -> Evaluation:
 
 
 def _drop_unneeded_faces(problem: Problem, best: Evaluation) -> tuple[Problem, Evaluation]:
-    """Keep the faces only if they earn their parameters, by the Bayesian information criterion."""
-    prior = best.mixture.prior
-    if not problem.learn_faces or prior.absent_share().mean() > 0.15:
+    """Keep the faces only if they earn their parameters, by the Bayesian information criterion.
+
+    With scatter they must earn more, since they can also mend a little of its wrong shape.
+    """
+    prior, n_pixels = best.mixture.prior, len(problem.scores)
+    if not problem.learn_faces or prior.absent_share().mean() > _PLAINLY_ABSENT:
         return problem, best
     plain = replace(problem, learn_faces=False)
     mixture = replace(best.mixture, prior=replace(prior, absence=0 * prior.absence))
     simpler = maximise(plain, mixture, _LATER_STEPS, _tolerance(problem))
-    price = len(prior.absence) / 2 * math.log(len(problem.scores))
+    price = len(prior.absence) / 2 * math.log(n_pixels)
+    price += _SCATTER_SLACK * n_pixels * bool(problem.subspace.scatter)
     return (plain, simpler) if simpler.total > best.total - price else (problem, best)

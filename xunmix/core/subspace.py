@@ -35,6 +35,8 @@ class Subspace:
     freedom: float
     shaded: bool  # whether the pixels leave the plane of sums to one
     nonnegative: bool
+    # Where fewer than k directions show, shade cannot be told here from a black endmember.
+    may_be_shaded: bool = False
 
     @property
     def departs(self) -> bool:
@@ -70,7 +72,7 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
     spare = (pixels / metric) @ axes[k:].T
     freedom = noise.tail_freedom(spare) if model.tails == "auto" else model.tails
     if model.tails == "auto" and scatter:
-        freedom = max(_HEAVIER * freedom, 2.0)
+        freedom = max(round(_HEAVIER * freedom, 1), 2.0)
     off_span, cap = np.eye(spare.shape[1]), 1.0
     if spare.size and (scatter or freedom < math.inf):
         off_span = noise.t_scale(spare, freedom)[0]
@@ -79,6 +81,7 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
         largest = np.linalg.eigvalsh(off_span)[-1]
         cap = largest * max(1 - chance / np.square(spare[:, 0]).mean(), 0.1)
     signed = noise.is_signed(pixels, noise_sd)
+    showing = max(int((sizes > edge).sum()), 1)
     return Subspace(
         encoder=axes / metric,
         decoder=axes * metric,
@@ -88,6 +91,9 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
         off_span=off_span,
         freedom=freedom,
         shaded=bool(n_bands > k and centred_sizes[k - 1] > edge),
+        may_be_shaded=bool(
+            showing < k <= n_bands and not signed and centred_sizes[showing - 1] > edge
+        ),
         nonnegative=not signed if model.nonnegative == "auto" else model.nonnegative,
     )
 

@@ -1,33 +1,35 @@
 """What the model's own posterior leaves out of the endmembers' uncertainty.
 
-Three errors are added to the draws: what refits on halves of the scene show beyond the posterior's
-spread; the place of a facet where pixels do not thin out towards it as the prior has them; and the
-centre of a material that varies.
+Errors are added to the draws for: what refits on halves of the scene show beyond the posterior's
+spread; the place of a facet that the pixels do not approach as the prior has them; and, where the
+materials vary, each one's centre and the size of that variation.
 """
 
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from xunmix.core.gaussian import LeastSquares
 from xunmix.core.jit import Array
-from xunmix.core.mixture import Evaluation, Problem, maximise, spectra
-from xunmix.core.search import GeneralFit
+from xunmix.core.mixture import Evaluation, Problem, maximise, reported_spectra
+from xunmix.core.search import GeneralFit, with_less_scatter
 
 _HALVES, _BLOCKS, _STEPS = 12, 32, 8
 _MOST_PIXELS = 3072
 _CHANCE = 3.0  # the halves' variance over the posterior's, which a true model stays under
-# These two are set so that 90% intervals cover about that much of the wide suite's truth.
+_FEWEST_TO_TELL, _CLEAR = 100, 2.7  # pixels, and standard errors
+# These are fitted to the true errors on Dirichlet scenes of concentration 0.3 to 4 at 25 to 45 dB,
+# and on scenes whose materials vary.
+_PILED, _THINNED = 0.7, 20.0
 _AMBIGUITY = 0.5  # of the scatter
-_EDGE_DOUBT = 0.5  # of the edge's width, for each e-fold by which the density departs
 
 
 @dataclass(frozen=True)
 class Widening:
     fit: GeneralFit
     halves: Array  # (half, endmember, band): standard normal mixes of these are sampling errors
+    sharper: Array  # how the endmembers move if there is less scatter within their span
 
     @classmethod
     def of(cls, fit: GeneralFit, places: Array, rng: np.random.Generator) -> "Widening":
@@ -36,15 +38,18 @@ class Widening:
         rows = fit.thinned_rows(_MOST_PIXELS)
         if len(rows) < len(places):
             problem, best = _refit(problem, best, rows, 3 * _STEPS)
-        centre, blocks = spectra(problem, best), block_labels(places[rows], _BLOCKS)
+        centre, blocks = reported_spectra(problem, best), block_labels(places[rows], _BLOCKS)
         shifts = []
         for _ in range(_HALVES // 2):
             half = rng.permutation(blocks.max() + 1)[blocks] % 2 == 0
             for part in (half, ~half):
                 shifts.append(
-                    spectra(*_refit(problem, best, np.flatnonzero(part), _STEPS)) - centre
+                    reported_spectra(*_refit(problem, best, np.flatnonzero(part), _STEPS)) - centre
                 )
-        return cls(fit, np.array(shifts) / math.sqrt(len(shifts)))
+        sharper = 0 * centre
+        if problem.learn_scatter:
+            sharper = reported_spectra(*with_less_scatter(problem, best, 1 / 4)) - centre
+        return cls(fit, np.array(shifts) / math.sqrt(len(shifts)), sharper)
 
     def errors(self, draws: Array, amounts: Array, rng: np.random.Generator) -> Array:
         """What to add to (chain, draw, endmember, band) draws, given one draw of the amounts."""
@@ -62,6 +67,7 @@ class Widening:
         if subspace.scatter:
             offsets = rng.standard_normal((*size, k, len(subspace.decoder)))
             errors += _AMBIGUITY * math.sqrt(subspace.cap) * offsets @ subspace.decoder
+        errors += rng.standard_normal((*size, k, 1)) * self.sharper
         errors[:, :, : len(self.fit.problem.fixed)] = 0
         return errors - errors.mean(axis=(0, 1))
 
@@ -69,31 +75,30 @@ class Widening:
         mixture = self.fit.best.mixture
         squares = LeastSquares.of(mixture.endmembers @ mixture.whitener)
         blur = np.sqrt(np.diag(squares.given_sum(mixture.prior.spread)[2]).clip(0))
-        return _EDGE_DOUBT * edge_misfits(amounts / amounts.sum(axis=0), blur)
+        return facet_doubts(amounts / amounts.sum(axis=0), blur)
 
 
-def edge_misfits(fractions: Array, blur: Array) -> Array:
-    """For each facet, how unevenly (endmember, pixel) draws lie near it, times that zone's width.
+def facet_doubts(fractions: Array, blur: Array) -> Array:
+    """How far each facet may be off, from one (endmember, pixel) draw and the noise in fractions.
 
-    Under the prior, 1 - (1 - f)^(m - 1) is uniform for a pixel of m materials. Its density is
-    compared between neighbouring zones, less what chance gives.
+    Under the prior, u = 1 - (1 - f)^(m - 1) is uniform in a pixel of m materials, so that
+    24 max(1/2 - u, 0)^2 averages one. Where pixels pile up against a facet it is more, and the facet
+    is off by less than the noise. Where they thin out it is less, and the facet may lie far beyond.
     """
     held = np.count_nonzero(fractions, axis=0)
-    misfits = np.zeros(len(fractions))
+    doubts = np.zeros(len(fractions))
     for k, row in enumerate(fractions):
         mixed = (row > 0) & (held > 1)
-        if mixed.sum() < 100:
+        if mixed.sum() < _FEWEST_TO_TELL:
             continue
-        uniform = 1 - (1 - row[mixed]) ** (held[mixed] - 1)
-        stretch = held[mixed].mean() - 1
-        first = min(max(2 * blur[k] * stretch, np.quantile(uniform, 0.02)), 1 / 8)
-        edges = np.minimum(first * np.array([0, 1, 3, 9]), 1)
-        counts = np.histogram(uniform, edges)[0] + 0.5
-        for (near, far), (a, b) in zip(pairwise(counts), pairwise(np.diff(edges)), strict=True):
-            step, chance = math.log(near / a * b / far) ** 2, 3.0**2 * (1 / near + 1 / far)
-            misfit = math.sqrt(max(step - chance, 0)) * max(first / stretch, blur[k])
-            misfits[k] = max(misfits[k], min(misfit, 0.2))
-    return misfits
+        nearness = np.maximum((1 - row[mixed]) ** (held[mixed] - 1) - 0.5, 0)
+        crowding = math.log(24 * np.square(nearness).mean() + 1 / mixed.sum())
+        size = math.sqrt(max(crowding**2 - 2.6 * _CLEAR**2 / mixed.sum(), 0))
+        if crowding > 0:
+            doubts[k] = blur[k] * min(_PILED * size / 0.1, _PILED)
+        else:
+            doubts[k] = max(blur[k], np.partition(row[mixed], 4)[4] / 5) * _THINNED * size**1.5
+    return doubts.clip(max=0.25)
 
 
 def _refit(

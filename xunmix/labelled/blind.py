@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
+from xunmix.core.check.verdict import FALSE_ALARM_RATE
 from xunmix.core.classic import ClassicFit
 from xunmix.core.count import count_materials
 from xunmix.core.fit import PointFit, fit_point, most_endmembers
@@ -74,6 +75,7 @@ def blind_result(
     """``learned`` is in the fit's order, and ``values`` are in the result's."""
     sample, learned, doubts = found.sample, learned.reordered(found.order), found.fit.doubts
     uniform = sample.values[sample.n_rare :]
+    attrs = attrs | ({} if interval is None else {"false_alarm_rate": FALSE_ALARM_RATE})
     values = values | learned_variables(learned, uniform)
     values["settled"] = ~(doubts.rivalled | doubts.surplus)[found.order]
     values |= maps_of(

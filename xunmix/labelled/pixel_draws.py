@@ -52,9 +52,7 @@ def with_pixel_draws(
     scores = np.asarray(map_pixels(kernel, source.pixels)).reshape(len(model.encoder), -1).T
     valid = ~np.isnan(scores[:, 0])
     draws = np.full((shape[0] * shape[1], shape[2], len(valid)), np.nan, np.float32)
-    draws[..., valid] = draw_fractions(
-        model, scores[valid] + kernel.offset, np.asarray(model.draws), rng
-    )
+    draws[..., valid] = draw_fractions(model, scores[valid] + kernel.offset, rng)
     like = result["abundances"]
     attrs = like.attrs | {"long_name": schema.VARIABLES["abundances_draws"].description}
     values = draws.reshape(*shape[:2], *like.shape)

@@ -23,6 +23,7 @@ class PointMaps:
         centre = endmembers.mean(axis=0)
         rows = np.concatenate([endmembers, model.encoder])
         self.projector = Projector.spanning(rows, centre, used, nodata)
+        self.mean_sum = model.prior.mean_sum()
         self.squares = LeastSquares.of(model.whitened)
         matrix, offset, self.cov = self.squares.given_sum(model.prior.spread)
         self.to_mean = self.from_scores(matrix, offset)
@@ -56,6 +57,8 @@ class PointMaps:
         out = np.empty((amounts.shape[1] + 1 + scaled, len(amounts)), np.float32)
         per_band = self.projector.unit / math.sqrt(self.model.endmembers.shape[1])
         _write(amounts, scores, left, self.mix_scores, self.centre_scores, per_band, scaled, out)
+        if scaled:
+            out[-1] /= self.mean_sum
         return out
 
     def __call__(self, strip: Array, *others: Array) -> Array:

@@ -10,13 +10,11 @@ from xunmix.core.sampler.target import Bounds, Target, shape_prior
 _SWEEPS = 3
 
 
-def draw_fractions(
-    model: PixelModel, scores: Array, draws: Array, rng: np.random.Generator
-) -> Array:
-    """(draw, endmember, pixel) fractions, for whitened scores and (draw, endmember, band) spectra."""
+def draw_fractions(model: PixelModel, scores: Array, rng: np.random.Generator) -> Array:
+    """(draw, endmember, pixel) fractions, for whitened scores and each of the model's draws."""
     k, size = model.whitened.shape
     shape = shape_prior(k, size, shaded=True)
-    prior = model.prior
+    prior, draws = model.prior, np.asarray(model.draws)
     target = Target(
         scores, model.whitened, Bounds.none(k, size), shape, shape, np.inf, prior.absence,
         spread=prior.spread, freedom=model.freedom, noise_prior=None, n_fixed=k,
