@@ -2,7 +2,6 @@
 
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -25,8 +24,8 @@ def run(tmp_path, monkeypatch):
     matplotlib.use("Agg")
     monkeypatch.syspath_prepend(EXAMPLES)
 
-    def run(script):
-        monkeypatch.setattr(sys, "argv", [script, "--quick", "--output", str(tmp_path)])
+    def run(script, *flags):
+        monkeypatch.setattr(sys, "argv", [script, "--quick", f"--output={tmp_path}", *flags])
         runpy.run_path(str(EXAMPLES / script), run_name="__main__")
         return {path.stem: pd.read_csv(path, index_col=0) for path in tmp_path.glob("*.csv")}
 
@@ -75,10 +74,8 @@ def test_to_geotiff(run, tmp_path):
     assert (abs(mapped / areas.true_area_m2 - 1) < 0.05).all()
 
 
-def test_larger_than_memory(tmp_path):
-    script = [sys.executable, EXAMPLES / "larger_than_memory.py"]
-    subprocess.run([*script, "--quick", "--workers=1", f"--output={tmp_path}"], check=True)
-    shares = pd.read_csv(tmp_path / "large_shares.csv")
+def test_larger_than_memory(run, tmp_path):
+    shares = run("larger_than_memory.py", "--workers=1")["large_shares"]
     assert (abs(shares.share - shares.truth) < 0.02).all()
     assert xunmix.open_result(tmp_path / "landscape.zarr").abundances.shape == (3, 48, 48)
 
