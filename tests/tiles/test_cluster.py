@@ -20,9 +20,13 @@ CUBE, SPECTRA = scene()
 @pytest.fixture(scope="module")
 def cluster():
     short_sample(CUBE[:20])  # the workers then find the kernels in the cache
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as cluster:
+    # By default, whoever needs a dead worker's data keeps calling it for 30 seconds.
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "4s"}),
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+    ):
         yield cluster
 
 

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 16
 SQUARE = 8  # the side of what is transposed at once, which has to fit the registers
 _INDEX = ir.IntType(32)
+intrinsic: Any = extending.intrinsic  # its annotations count the typing context as an argument
 
 
 class _Lanes(types.Type):

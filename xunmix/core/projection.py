@@ -154,7 +154,7 @@ def _project(
                 _centre(panels, p * n_bands, terms, centred, sums, flat, ahead, gap)
                 _multiply(centred, terms.weights, sums)
                 for lane in range(min(count - p, LANES)):
-                    energy = rest = np.float64(sums[-3, lane])
+                    energy = rest = float(np.float64(sums[-3, lane]))
                     for r in range(scores.shape[1]):
                         scores[done, r] = score = np.float64(sums[r, lane])
                         rest -= score * score

@@ -114,7 +114,8 @@ def _grouped(pixels: da.Array) -> list[tuple[int, ...]]:
 def _split(pixels: da.Array, pixel_bytes: int = 0) -> tuple[tuple[int, ...], ...]:
     """Even parts of each chunk, so that no tile spans two, with the bands in one piece."""
     most = max(largest_tile() // max(pixel_bytes, pixels.shape[-1] * pixels.itemsize), 1)
-    longest = tile_shape((*pixels.chunksize[:-1], 1), pixels.ndim - 1, pixels.chunksize, 0, most)
+    chunk = [*map(int, pixels.chunksize[:-1]), 1]
+    longest = tile_shape(chunk, pixels.ndim - 1, chunk, 0, most)
     chunks = [
         tuple(part for size in sizes for part in _even_parts(size, length))
         for sizes, length in zip(pixels.chunks[:-1], longest, strict=False)

@@ -44,7 +44,8 @@ def scan(
     """
     count = math.prod(pixels.shape[:-1])
     summariser = Summariser(pixels.shape[:-1], nodata, good, seed, _SPARE * size / count, size)
-    standouts, done = standouts and count > size, {}
+    standouts = standouts and count > size
+    done: dict[Place, Summary] = {}
     if standouts:
         summariser, done = _with_pilot(pixels, summariser)
     while True:
@@ -73,7 +74,7 @@ def _segments(shape: tuple[int, ...]) -> list[Box]:
     """Boxes of a few hundred pixels along the diagonal, or the whole of a small cube."""
     if math.prod(shape) <= 2 * _SEGMENTS * _SEGMENT_PIXELS:
         return [tuple(slice(0, length) for length in shape)]
-    room, extents = _SEGMENT_PIXELS, []
+    room, extents = _SEGMENT_PIXELS, list[int]()
     for length in reversed(shape):
         extents.insert(0, min(length, max(room, 1)))
         room //= extents[0]
@@ -164,7 +165,8 @@ class _Graph:
     """Tasks on tiles, in one layer: a Delayed for each of many thousands is slow to build."""
 
     def __init__(self, tiles: da.Array) -> None:
-        self.tiles, self.name = tiles, f"scan-{uuid.uuid4().hex}"
+        self.tiles: Any = tiles
+        self.name = f"scan-{uuid.uuid4().hex}"
         self.edges = [np.cumsum((0, *sizes)) for sizes in tiles.chunks[:-1]]
         self.tasks: dict = {}
 
