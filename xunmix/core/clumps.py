@@ -10,6 +10,8 @@ _PROBES = 64
 _LEAST_SHARE = 0.1  # of the pixels, for a clump to count as a background
 _POINT_LIKE = 0.75  # its pixels within the noise's reach, over those within twice that
 _PURE = 0.85
+_LEAST_COPIES = 0.2
+_UNEVEN, _FEWEST_KEPT = 3, 60
 
 
 def squared_distances(points: Array, centres: Array) -> Array:
@@ -38,6 +40,31 @@ def group_means(points: Array, groups: Array) -> Array:
     return sums / np.bincount(groups)[:, None]
 
 
+def ranks_within(groups: Array) -> Array:
+    """How many earlier points are in the same group."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks
+
+
+def evened(scores: Array, k: int) -> Array:
+    """Which pixels to keep, so that none of k extreme pixels has far more neighbours than most."""
+    corners = scores[_corners(plane_points(scores, k))]
+    nearest = (scores @ np.linalg.pinv(corners)).argmax(axis=1)
+    return ranks_within(nearest) < max(_UNEVEN * np.median(np.bincount(nearest)), _FEWEST_KEPT)
+
+
+def copies_of(scores: Array, row: int) -> Array:
+    """Which unit-noise scores differ from that one by noise alone, if a fair share of them do."""
+    alike = np.square(scores - scores[row]).sum(axis=1) < 2 * chdtri(scores.shape[1], 0.01)
+    return alike & (alike.mean() > _LEAST_COPIES)
+
+
+def _corners(points: Array) -> Array:
+    return largest_simplex(points, successive_projection(points))
+
+
 def without_backgrounds(scores: Array, k: int) -> Array:
     """Which pixels to keep, so that one much-repeated mix counts little more than any other.
 
@@ -49,7 +76,7 @@ def without_backgrounds(scores: Array, k: int) -> Array:
         return keep
     reach, far = chdtri(scores.shape[1], 0.1), chdtri(scores.shape[1], 1e-4)
     points = plane_points(scores, k)
-    corners = points[largest_simplex(points, successive_projection(points))]
+    corners = points[_corners(points)]
     for _ in range(5):
         kept = scores[keep][:2000]
         near = squared_distances(kept, kept[:_PROBES]) < 2 * reach

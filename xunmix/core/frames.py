@@ -119,7 +119,7 @@ def _general(fit: GeneralFit) -> Frame:
         bounds = (Bounds.on_scores if subspace.nonnegative else Bounds.none)(k, n_bands)
         reference = fit.clipped(full) / noise_sd
         return Frame(
-            target(problem.pixels / noise_sd, reference, bounds, True), noise_sd, None, length
+            target(problem.pixels / noise_sd, reference, bounds, True), noise_sd, narrowing, length
         )
     whitener = best.mixture.whitener
     reference, decoder = (
@@ -150,9 +150,10 @@ def _chain_pixels(fit: GeneralFit) -> tuple[Array, Array | None]:
     amounts = fit.best.posterior.mean
     n_pixels, k = amounts.shape
     if not fit.problem.subspace.departs:
-        return np.arange(min(n_pixels, max(_CHAIN_WORK // k, 256 * k))), None
+        rows = np.arange(min(n_pixels, max(_CHAIN_WORK // k, 256 * k)))
+        return rows, np.ones(k) if fit.pure_spectra else None
     rows = fit.thinned_rows(_SCATTERED_PIXELS * k)
-    if len(rows) == n_pixels:
+    if len(rows) == n_pixels and not fit.pure_spectra:
         return rows, None
     return rows, np.sqrt(np.square(amounts[rows]).sum(axis=0) / np.square(amounts).sum(axis=0))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -32,7 +33,8 @@ _SHARPEST_START = 0.01  # noise, as a share of the simplex, below which a fit be
 _PLAINLY_ABSENT = 0.2  # mean share of pixels that lack a material
 _SCATTER_SLACK = 0.035  # log likelihood for each pixel
 _SHADE_EVIDENCE = 20.0
-_BLUR_WITHOUT_FACES = 0.5
+_BETTER_WHEN_EVEN = 0.9
+_RARE, _FEWEST_COPIES, _NEARLY_PURE = 0.02, 4, 0.97
 _SETTLED = 2e-4  # gain in log likelihood for each pixel and step
 
 
@@ -44,16 +46,37 @@ class GeneralFit:
     n_outliers: int
     others: list[Evaluation]  # where the other starts ended, on the first pixels
 
-    @property
+    @cached_property
     def endmembers(self) -> Array:
-        return self.clipped(reported_spectra(self.problem, self.best))
+        endmembers = reported_spectra(self.problem, self.best)
+        for k, spectrum in self.pure_spectra.items():
+            endmembers[k] = spectrum
+        return self.clipped(endmembers)
+
+    @cached_property
+    def pure_spectra(self) -> dict[int, Array]:
+        """Of rare materials whose purest pixels are copies of one spectrum.
+
+        Among well-mixed materials the prior gives a pure pixel no chance, so the likelihood takes
+        such copies for mixes, and puts the vertex far beyond them.
+        """
+        amounts, mixture = self.best.posterior.mean, self.best.mixture
+        brightness = amounts.sum(axis=1, keepdims=True).clip(1e-300) / mixture.prior.mean_sum()
+        fractions = amounts / amounts.sum(axis=1, keepdims=True).clip(1e-300)
+        found = {}
+        for k in range(len(self.problem.fixed), amounts.shape[1]):
+            rows = np.flatnonzero(fractions[:, k] > fractions[:, k].max() / 3)
+            if len(rows) < _RARE * len(amounts):
+                scores = self.problem.scores[rows] @ mixture.whitener / brightness[rows]
+                rows = rows[clumps.copies_of(scores, fractions[rows, k].argmax())]
+                if len(rows) >= _FEWEST_COPIES and fractions[rows, k].mean() < _NEARLY_PURE:
+                    found[k] = self.problem.pixels[rows].sum(axis=0) / brightness[rows].sum()
+        return found
 
     def thinned_rows(self, most: int) -> Array:
         """At most so many of the pixels: common materials give up theirs, rare ones keep them."""
         main = self.best.posterior.mean.argmax(axis=1)
-        rank = np.cumsum(main[:, None] == np.arange(main.max() + 1), axis=0)[
-            np.arange(len(main)), main
-        ]
+        rank = clumps.ranks_within(main)
         return np.sort(np.argsort(rank, kind="stable")[:most])
 
     def clipped(self, endmembers: Array) -> Array:
@@ -72,23 +95,45 @@ def fit_general(
     """Fit k endmembers, the ``fixed`` ones first, to (pixel, band) values in random order."""
     outlying = noise.lone_outliers(pixels) & (model.tails != math.inf)
     rows = np.flatnonzero(~outlying)
+
+    def fit_on(rows: Array, subspace: Subspace) -> GeneralFit:
+        problem, best, others = _fit(
+            pose(pixels[rows], subspace, model, fixed), k, model, rng, start
+        )
+        return GeneralFit(problem, best, rows, int(outlying.sum()), others)
+
     subspace = find_subspace(pixels[rows], k, model, fixed)
+    scores = subspace.scores(pixels[rows])
     if not subspace.scatter:
-        rows = rows[clumps.without_backgrounds(subspace.scores(pixels[rows]), k)]
-    problem = pose(pixels[rows], subspace, model, fixed)
+        return fit_on(rows[clumps.without_backgrounds(scores, k)], subspace)
+    fit, even = fit_on(rows, subspace), rows[clumps.evened(scores, k)]
+    if len(even) > len(rows) / 2:
+        return fit
+    # Likelihood would rather spend a vertex on a common material's variation than on a rare one.
+    rival = fit_on(even, find_subspace(pixels[even], k, model, fixed))
+    errors = [_worst_misfit(pixels[rows], each.endmembers) for each in (fit, rival)]
+    return rival if errors[1] < _BETTER_WHEN_EVEN * errors[0] else fit
+
+
+def _worst_misfit(pixels: Array, endmembers: Array) -> float:
+    """A mean of the pixels' squared errors in which the worst few count the most."""
+    matrix, offset, cov = LeastSquares.of(endmembers).given_sum(math.inf)
+    residual = solve_nonnegative(pixels @ matrix + offset, cov[None]) @ endmembers - pixels
+    return noise.rms(np.einsum("nm,nm->n", residual, residual))
+
+
+def _fit(
+    problem: Problem, k: int, model: Model, rng: np.random.Generator, start: Array | None
+) -> tuple[Problem, Evaluation, list[Evaluation]]:
+    subspace = problem.subspace
     best, *others = _search(problem, k, model, rng, start)
     if subspace.may_be_shaded and not subspace.shaded and model.brightness == "auto":
-        shaded = pose(problem.pixels, replace(subspace, shaded=True), model, fixed)
+        shaded = pose(problem.pixels, replace(subspace, shaded=True), model, problem.fixed)
         rivals = _search(shaded, k, model, rng, start)
         if rivals[0].total > best.total + _SHADE_EVIDENCE:
             problem, (best, *others) = shaded, rivals
     problem, mixture = _at_unit_brightness(problem, best.mixture)
-    best = refine(problem, mixture)
-    problem, best = _drop_unneeded_faces(problem, best)
-    if problem.learn_scatter and subspace.scatter and not best.mixture.prior.absence.any():
-        # With no pixel on a face, blur passes for the missing corners, so it is allowed less.
-        problem, best = with_less_scatter(problem, best, _BLUR_WITHOUT_FACES)
-    return GeneralFit(problem, best, rows, int(outlying.sum()), others)
+    return *_drop_unneeded_faces(problem, refine(problem, mixture)), others
 
 
 def _search(

@@ -15,10 +15,10 @@ from xunmix.model import Model
 
 # Directions kept beyond the endmembers' own. More would let sensor noise, which is normal, outvote
 # the materials' scatter, which is not, on how far to trust a pixel.
-SPARE = 2
+SPARE = 3
 # Within the span, where it cannot be measured apart, scatter has heavier tails than off it: a
 # material's variants differ mostly as other materials do.
-_HEAVIER = 0.7
+_HEAVIER, _HEAVIEST, _LIGHTEST = 0.6, 1.8, 4.0
 CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
 
 
@@ -72,7 +72,7 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
     spare = (pixels / metric) @ axes[k:].T
     freedom = noise.tail_freedom(spare) if model.tails == "auto" else model.tails
     if model.tails == "auto" and scatter:
-        freedom = max(round(_HEAVIER * freedom, 1), 2.0)
+        freedom = round(min(max(_HEAVIER * freedom, _HEAVIEST), _LIGHTEST), 1)
     off_span, cap = np.eye(spare.shape[1]), 1.0
     if spare.size and (scatter or freedom < math.inf):
         off_span = noise.t_scale(spare, freedom)[0]
