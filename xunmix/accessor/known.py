@@ -5,7 +5,8 @@ from typing import Any
 import xarray as xr
 
 from xunmix.accessor.base import Methods
-from xunmix.labelled import known, library
+from xunmix.labelled import known
+from xunmix.labelled.abundances import abundances
 from xunmix.labelled.source import Source
 
 
@@ -77,9 +78,4 @@ class KnownMethods(Methods):
         ['bulk', 'rich']
         """
         request = known.Request(constraint, uncertainty, interval, noise, scale, seed, spatial)
-        source = Source.of(self._obj, variable)
-        if by is not None:
-            return library.by_class(source, endmembers, request, by, sparse)
-        if library.is_sparse(source, endmembers, request, sparse):
-            return library.sparse(source, endmembers, request)
-        return known.abundances(source, endmembers, request)
+        return abundances(Source.of(self._obj, variable), endmembers, request, by, sparse)

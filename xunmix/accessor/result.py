@@ -7,6 +7,7 @@ import xarray as xr
 
 from xunmix.accessor.base import Methods
 from xunmix.labelled import derived, known
+from xunmix.labelled.abundances import abundances
 from xunmix.labelled.schema import require_result
 from xunmix.labelled.source import Source
 from xunmix.labelled.summary import Summary, summary
@@ -64,7 +65,7 @@ class ResultMethods(Methods):
             request = known.Request(
                 None, uncertain, result.attrs.get("interval", 0.9), None, None, 0
             )
-            result = known.abundances(Source.of(cube), result, request)
+            result = abundances(Source.of(cube), result, request)
         return totals(result, zones, interval)
 
     def reconstruct(self) -> xr.DataArray:
@@ -72,5 +73,5 @@ class ResultMethods(Methods):
         return derived.reconstruct(require_result(self._obj))
 
     def draws(self) -> xr.Dataset:
-        """The ``(chain, draw, ...)`` variables over the used bands, in memory, as ArviZ takes them."""
+        """The ``(chain, draw, ...)`` variables over the used bands, in memory, for ArviZ."""
         return derived.draws(require_result(self._obj))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from numbers import Integral, Real
 
+import numpy as np
+
 from xunmix.errors import UnmixError
 
 
@@ -13,6 +15,12 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
         allowed = f"at least {least}" if most is None else f"from {least} to {most}"
         raise UnmixError(f"{name}={value} is out of range. It must be {allowed}.")
     return int(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise UnmixError(f"{name}={value!r} must be True or False.")
+    return bool(value)
 
 
 def interval_level(value: object) -> float:

@@ -1,4 +1,4 @@
-"""The steps of ``abundances``: maps for known spectra, or for an earlier result's model."""
+"""Maps for a few known spectra, or for an earlier result's model."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -14,11 +14,10 @@ from xunmix.core.learned import Learned
 from xunmix.core.maps import CONSTRAINTS
 from xunmix.errors import UnmixError
 from xunmix.labelled import checks
-from xunmix.labelled.align import Aligned, align_spectra, endmember_coords, library_scale
+from xunmix.labelled.align import Aligned, endmember_coords, library_scale
 from xunmix.labelled.assemble import assemble
 from xunmix.labelled.given_noise import given_noise
 from xunmix.labelled.learned import (
-    is_fit,
     learned_variables,
     maps_of,
     pixel_sample,
@@ -27,7 +26,6 @@ from xunmix.labelled.learned import (
 )
 from xunmix.labelled.reference import stored_reference
 from xunmix.labelled.source import Sample, Source
-from xunmix.labelled.spatial import check_spatial, has_images
 
 MOST_KNOWN = 64
 _NOISE_PIXELS = 4096
@@ -72,16 +70,10 @@ def meet_cube(source: Source, aligned: Aligned, scale: float | None, seed: int |
     return Known(aligned, sample, factor, [*aligned.notes, *([note] if note else [])])
 
 
-def abundances(source: Source, spectra: Any, request: Request) -> xr.Dataset:
-    checks.interval_level(request.interval)
-    checks.whole_number("seed", request.seed, 0)
-    request = replace(request, spatial=_strength(request.spatial, spectra, source))
-    if is_fit(spectra) and request.constraint is None and request.noise is None:
-        return _apply_result(source, spectra, request)
+def plain(source: Source, aligned: Aligned, request: Request) -> xr.Dataset:
     constraint = checks.one_of("constraint", request.constraint or "full", CONSTRAINTS)
     if request.noise is not None and request.uncertainty is False:
         raise UnmixError("noise= is for the posterior. Leave it out, or pass uncertainty=True.")
-    aligned = align_spectra(spectra, source.cube, source.layout.band)
     uncertain = bool(request.uncertainty) or request.noise is not None
     noise = given_noise(request.noise, source)
     aligned = replace(aligned, covered=aligned.covered & noise.covered)
@@ -110,15 +102,7 @@ def abundances(source: Source, spectra: Any, request: Request) -> xr.Dataset:
     return _result(source, known, values, {"constraint": constraint}, interval)
 
 
-def _strength(spatial: object, spectra: Any, source: Source) -> float | str:
-    """As asked, or else as an earlier result had it, if these pixels have neighbours."""
-    if spatial is None:
-        inherits = isinstance(spectra, xr.Dataset) and has_images(source)
-        spatial = float(spectra.get("spatial_strength", 0)) if inherits else 0
-    return check_spatial(spatial, source)
-
-
-def _apply_result(source: Source, result: xr.Dataset, request: Request) -> xr.Dataset:
+def apply_result(source: Source, result: xr.Dataset, request: Request) -> xr.Dataset:
     spectral = spectral_variables(result, source)
     endmembers = spectral["endmembers"]
     covered = np.isfinite(endmembers).all(axis=0) & np.isfinite(spectral["noise_sd"])
@@ -164,10 +148,15 @@ def _result(
     )
 
 
+def most_spectra(n_bands: int, constraint: str) -> int:
+    """How many spectra the plain solver takes. A sum of one is worth a band."""
+    return min(MOST_KNOWN, n_bands + (constraint == "full"))
+
+
 def _require_unique_fractions(known: Known, constraint: str) -> None:
     k, n_bands = known.spectra.shape
     library_calls = "For a large library, pass sparse=True or by= with a class column."
-    if k > min(MOST_KNOWN, n_bands + (constraint == "full")):
+    if k > most_spectra(n_bands, constraint):
         raise UnmixError(
             f"{k} spectra are more than {n_bands} shared bands can tell apart, or than the limit "
             f"of {MOST_KNOWN}. Use fewer. {library_calls}"

@@ -15,11 +15,10 @@ from xunmix.core.library.pruning import choose_spectra
 from xunmix.core.maps import CONSTRAINTS
 from xunmix.errors import UnmixError
 from xunmix.labelled import checks
-from xunmix.labelled.align import Aligned, align_spectra
+from xunmix.labelled.align import Aligned
 from xunmix.labelled.assemble import assemble, make_maps
 from xunmix.labelled.given_noise import given_noise
 from xunmix.labelled.known import MOST_KNOWN, Known, Request, meet_cube
-from xunmix.labelled.learned import is_fit
 from xunmix.labelled.library_classes import group_spectra
 from xunmix.labelled.source import Source
 
@@ -27,27 +26,10 @@ _CLASS_PIXELS, _SPARSE_PIXELS = 768, 4096
 _SECOND_STEP = "pass the result's .endmembers to abundances() with that argument"
 
 
-def is_sparse(source: Source, spectra: Any, request: Request, sparse: object) -> bool:
-    """As asked, or else if the plain solver cannot take so many spectra."""
-    if _flag(sparse) is not None or is_fit(spectra):
-        return bool(sparse)
-    aligned = align_spectra(spectra, source.cube, source.layout.band)
-    n_bands = (aligned.covered & source.good).sum()
-    return len(aligned.names) > min(MOST_KNOWN, n_bands + (request.constraint in (None, "full")))
-
-
-def by_class(
-    source: Source, spectra: Any, request: Request, by: object, sparse: object
-) -> xr.Dataset:
-    if _flag(sparse):
-        raise UnmixError(
-            "by= sums spectra into classes, and sparse=True maps single spectra. Leave one out: "
-            "by= takes a large library as it is."
-        )
+def by_class(source: Source, aligned: Aligned, request: Request, by: object) -> xr.Dataset:
     constraint = _constraint(request, "by=", ("scaled", "full"))
     if request.spatial not in (None, 0):
         raise UnmixError(f"by= has no spatial prior. Leave spatial= out, or {_SECOND_STEP}.")
-    aligned = align_spectra(spectra, source.cube, source.layout.band)
     grouping = group_spectra(aligned, by)
     known, library, noise_sd = _pose(source, aligned, request, constraint, _CLASS_PIXELS)
     pixels = known.sample.values[known.sample.n_rare :]
@@ -72,7 +54,7 @@ def by_class(
     )
 
 
-def sparse(source: Source, spectra: Any, request: Request) -> xr.Dataset:
+def sparse(source: Source, aligned: Aligned, request: Request) -> xr.Dataset:
     name = f"Sparse unmixing (sparse=True, and the default past {MOST_KNOWN} spectra or the bands)"
     constraint = _constraint(request, name, ("full", "scaled", "nonnegative"))
     if request.uncertainty or request.spatial not in (None, 0):
@@ -80,7 +62,6 @@ def sparse(source: Source, spectra: Any, request: Request) -> xr.Dataset:
             f"{name} takes no {'uncertainty' if request.uncertainty else 'spatial'}=. Use by= "
             f"for classes, or unmix without it and then {_SECOND_STEP}."
         )
-    aligned = align_spectra(spectra, source.cube, source.layout.band)
     known, library, noise_sd = _pose(source, aligned, request, constraint, _SPARSE_PIXELS)
     library = library.summing_to_one() if constraint == "full" else library
     with compilation_notice():
@@ -107,12 +88,6 @@ def sparse(source: Source, spectra: Any, request: Request) -> xr.Dataset:
     )
 
 
-def _flag(sparse: object) -> bool | None:
-    if sparse is not None and not isinstance(sparse, bool | np.bool_):
-        raise UnmixError(f"sparse={sparse!r} must be True or False. It has no strength to set.")
-    return None if sparse is None else bool(sparse)
-
-
 def _constraint(request: Request, job: str, allowed: tuple[str, ...]) -> str:
     """The first that is allowed is the default."""
     constraint = checks.one_of("constraint", request.constraint or allowed[0], CONSTRAINTS)
@@ -125,8 +100,6 @@ def _pose(
     source: Source, aligned: Aligned, request: Request, constraint: str, n_pixels: int
 ) -> tuple[Known, Library, float | None]:
     """The library in the cube's units, and the noise of its weighted bands if that was given."""
-    checks.interval_level(request.interval)
-    checks.whole_number("seed", request.seed, 0)
     if np.ndim(request.noise) > 1:
         raise UnmixError(
             "Class and sparse unmixing take one noise for each band, not one for each value. "

@@ -38,8 +38,9 @@ def check_size(source: Source, n_draws: int, k: int) -> None:
     size = 4 * source.n_pixels * n_draws * k
     if size > MOST_BYTES:
         raise UnmixError(
-            f"pixel_draws=True would take {size / 1e9:.1f} GB, and the limit is {MOST_BYTES / 1e9:.0f}. "
-            "Crop the cube or lower draws=. Means and intervals of all pixels come without it."
+            f"pixel_draws=True would take {size / 1e9:.1f} GB, and the limit is "
+            f"{MOST_BYTES / 1e9:.0f} GB. Crop the cube or lower draws=. Means and intervals of all "
+            "pixels come without it."
         )
 
 

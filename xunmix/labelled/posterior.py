@@ -13,13 +13,14 @@ from xunmix.core.jit import Array
 from xunmix.core.neighbours import correlated_pixels
 from xunmix.core.posterior import Draws, draw_posterior
 from xunmix.core.sampler.chain import MOVES
-from xunmix.core.sampler.run import LEAST_ESS, MOST_RHAT, Run
+from xunmix.core.sampler.run import Run
 from xunmix.core.search import GeneralFit
 from xunmix.core.widening import Widening
 from xunmix.errors import UnmixError
 from xunmix.labelled import checks, schema
 from xunmix.labelled.blind import Request, blind_result, find_endmembers
 from xunmix.labelled.pixel_draws import check_size, with_pixel_draws
+from xunmix.labelled.remarks import convergence_cautions
 from xunmix.labelled.source import Source
 from xunmix.model import Model
 from xunmix.tiles.chains import chain_runner
@@ -61,7 +62,7 @@ def sample(source: Source, request: Request, sampling: Sampling) -> xr.Dataset:
         for name, each in by_endmember.items()
     }
     values |= _noise_variables(draws, level)
-    found = found._replace(cautions=found.cautions + _cautions(draws, sampling))
+    found = found._replace(cautions=found.cautions + convergence_cautions(draws, sampling.draws))
     learned, attrs = draws.learned, _attrs(draws, run, sampling, model)
     result = blind_result(source, model, found, learned, level, values, attrs)
     if sampling.pixel_draws:
@@ -74,7 +75,8 @@ def _check(source: Source, request: Request, sampling: Sampling) -> None:
     checks.whole_number("chains", sampling.chains, 1, MOST_CHAINS)
     checks.interval_level(sampling.interval)
     checks.one_of("moves", sampling.moves, MOVES)
-    k = request.k if isinstance(request.k, int) else 2
+    checks.flag("pixel_draws", sampling.pixel_draws)
+    k = int(request.k) if isinstance(request.k, int | np.integer) else 2
     if sampling.draws is not None:
         count = sampling.chains * checks.whole_number("draws", sampling.draws, 2)
         if count * k * len(source.good) > _MOST_DRAWN_VALUES:
@@ -131,15 +133,3 @@ def _attrs(draws: Draws, run: Run, sampling: Sampling, model: Model) -> dict[str
         "n_sweeps": run.n_sweeps,
         "n_chain_pixels": n_pixels,
     } | ({"weight_sample": sampling_weight(model, n_pixels)} if model.is_classic else {})
-
-
-def _cautions(draws: Draws, sampling: Sampling) -> list[str]:
-    if draws.converged:
-        return []
-    rhat, bulk, tail = draws.diagnostics
-    fix = "Raise draws=, or leave it out" if sampling.draws else "Check k, or ask for more draws="
-    return [
-        f"The chains did not converge: R-hat is {rhat.max():.3f} and should be under {MOST_RHAT}; "
-        f"the effective sample size is {min(bulk.min(), tail.min()):.0f} and should be over "
-        f"{LEAST_ESS}. Intervals are rough. {fix}."
-    ]

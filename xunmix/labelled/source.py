@@ -14,6 +14,7 @@ from xunmix.core.jit import Array
 from xunmix.core.rarities import rare_pixels
 from xunmix.core.validity import blank_fills, complete_pixels, live_bands
 from xunmix.errors import UnmixError, UnmixWarning
+from xunmix.labelled import schema
 from xunmix.labelled.bands import good_bands
 from xunmix.labelled.dims import Layout, find_layout, pick_cube
 from xunmix.labelled.values import usable_values
@@ -22,7 +23,6 @@ from xunmix.tiles.chunks import file_tiles, largest_tile, reads_in_a_pass, reope
 from xunmix.tiles.scan import glance, scan
 
 MOST_BANDS = 8192
-_RESERVED_DIMS = ("endmember", "chain", "draw", "pattern", "sampled", "solver_step")
 _MOST_READS = 3  # of each chunk in a pass, before that is worth a warning
 _SAMPLE_VALUES = 2**24
 _FEWEST_GLANCED = 64
@@ -166,5 +166,5 @@ def _check(cube: xr.DataArray, layout: Layout) -> None:
             f"The cube has {cube.sizes[layout.band]} bands, and the limit is {MOST_BANDS}. Bin "
             "them with .coarsen(), or name the right dimension with label(band=...)."
         )
-    for name in set(_RESERVED_DIMS) & {*cube.dims}:
+    for name in (schema.OWN_DIMS | {*schema.VARIABLES}) & {*cube.dims}:
         raise UnmixError(f"Results use the name {name!r}. Change it: .rename({name}='pixel').")

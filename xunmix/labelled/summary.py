@@ -17,7 +17,7 @@ _COLUMNS = ("settled", "rhat", "ess", "widening", "match_angle")
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """What :meth:`~xunmix.UnmixAccessor.summary` gives. It prints as text, and as HTML in a notebook.
+    """What :meth:`~xunmix.UnmixAccessor.summary` gives. It prints as text or as HTML.
 
     Attributes
     ----------

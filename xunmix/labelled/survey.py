@@ -5,14 +5,13 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from xunmix.core.count import count_materials
 from xunmix.core.fit import purest_pixels
 from xunmix.core.jit import Array
 from xunmix.core.learned import Learned
 from xunmix.core.starts import METHODS
 from xunmix.labelled import checks
 from xunmix.labelled.assemble import assemble
-from xunmix.labelled.blind import FIT_PIXELS, MOST_ENDMEMBERS, require_room
+from xunmix.labelled.blind import FIT_PIXELS, MOST_ENDMEMBERS, count_in, require_room
 from xunmix.labelled.learned import maps_of, pixel_sample
 from xunmix.labelled.source import Source
 
@@ -21,8 +20,7 @@ _SEARCHED_PIXELS = 65536
 
 def count(source: Source, seed: int) -> xr.Dataset:
     sample = source.sample(FIT_PIXELS, checks.whole_number("seed", seed, 0), 2)
-    require_room(sample, 2, sample.values[:0])
-    found = count_materials(sample.values, MOST_ENDMEMBERS)
+    found = count_in(sample)
     rows = {
         "n_endmembers": ((), found.n_endmembers, "number of materials"),
         "n_directions": ((), found.n_directions, "directions that stand clear of the noise"),
@@ -37,7 +35,7 @@ def count(source: Source, seed: int) -> xr.Dataset:
     return xr.Dataset(
         {name: (dims, data, {"long_name": text}) for name, (dims, data, text) in rows.items()},
         {"k": np.arange(len(found.residual)) + 1},
-        {"method": "count", "seed": seed, "n_fit_pixels": len(sample.values)},
+        {"method": "count", "seed": int(seed), "n_fit_pixels": len(sample.values)},
     )
 
 
@@ -52,7 +50,7 @@ def extract(source: Source, k: int, method: str, seed: int) -> xr.Dataset:
     values = {"endmembers": learned.endmembers}
     values["pixel_sample"] = pixel_sample(learned, sample.values[sample.n_rare :])
     values |= maps_of(source, learned, sample.used, None)
-    attrs = {"method": f"extract ({method})", "constraint": "full", "seed": seed}
+    attrs = {"method": f"extract ({method})", "constraint": "full", "seed": int(seed)}
     attrs |= {"n_fit_pixels": len(sample.values), "input_fingerprint": sample.fingerprint}
     names = [f"em{i + 1}" for i in range(k)]
     coords = _whereabouts(source, sample.position[rows])

@@ -1,5 +1,6 @@
 """Each material's share and area, with an interval."""
 
+from functools import partial
 from typing import Any
 
 import dask
@@ -54,17 +55,30 @@ def _sums(
     maps = [
         result[name].variable.transpose(*fractions.dims).data for name in ["abundances", *names]
     ]
-    shape = dict(fractions.sizes) | {"endmember": 1}
-    flat = [each.variable.set_dims(shape).data for each in (codes, area)]
+    # Codes and areas keep their own small shapes until a tile is added up.
+    small = [each.variable.set_dims(fractions.dims).data for each in (codes, area)]
     respond = "endmembers_draws" in result and "abundances_sd" in result
     if fractions.chunks is None:
-        return sum_zones(count, respond, *map(np.asarray, [*flat, *maps]))
+        return _sum_tile(count, respond, *map(np.asarray, [*small, *maps]))
     chunks = maps[0].chunks[:-1]
-    blocks = [
-        da.asarray(each).rechunk((*chunks, -1)).to_delayed(False).ravel() for each in [*flat, *maps]
+    blocks = np.broadcast_arrays(*(_tiles(each, chunks) for each in [*small, *maps]))
+    parts = [
+        dask.delayed(_sum_tile)(count, respond, *each)
+        for each in zip(*(each.flat for each in blocks), strict=True)
     ]
-    parts = [dask.delayed(sum_zones)(count, respond, *each) for each in zip(*blocks, strict=True)]
     return compute(dask.delayed(Sums.merged)(parts), description="Adding up")[0]
+
+
+def _tiles(values: Any, chunks: tuple[tuple[int, ...], ...]) -> Array:
+    """Delayed blocks on the maps' tiles. Along an axis of one there is one, which all share."""
+    own = [sizes if n > 1 else -1 for n, sizes in zip(values.shape[:-1], chunks, strict=True)]
+    tiled = values.rechunk if isinstance(values, da.Array) else partial(da.from_array, values)
+    return tiled((*own, -1)).to_delayed(optimize_graph=False)
+
+
+def _sum_tile(count: int, respond: bool, codes: Array, area: Array, *maps: Array) -> Sums:
+    shape = (*maps[0].shape[:-1], 1)
+    return sum_zones(count, respond, *(np.broadcast_to(a, shape) for a in (codes, area)), *maps)
 
 
 def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:

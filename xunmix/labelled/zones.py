@@ -20,7 +20,7 @@ def zone_codes(zones: Any, pixel: xr.DataArray) -> tuple[xr.DataArray, list]:
     zones = _on_grid(zones, pixel)
     values = zones.values
     if values.dtype == bool:
-        return zones.copy(data=np.where(values, 0, -1)), ["inside"]
+        return zones.copy(data=values.astype(np.int8) - 1), ["inside"]
     nodata = zones.attrs.get("_FillValue", zones.attrs.get("nodata"))
     series = pd.Series(values.ravel())
     codes, labels = pd.factorize(
@@ -31,6 +31,7 @@ def zone_codes(zones: Any, pixel: xr.DataArray) -> tuple[xr.DataArray, list]:
             f"The zones hold {len(labels)} different values, and the limit is {MOST_ZONES}. "
             "Pass whole-number labels, or a mask such as values > 0.5."
         )
+    codes = codes.astype(np.int16)  # a lazy sum carries them in its graph
     return zones.copy(data=codes.reshape(values.shape)), list(labels.astype(values.dtype))
 
 

@@ -1,0 +1,90 @@
+"""The spectra that a user gives to a blind fit, as ``fixed=`` and ``init=``."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from xunmix.core.jit import Array
+from xunmix.core.known import dependent_spectra
+from xunmix.errors import UnmixError
+from xunmix.labelled.align import Aligned, align_spectra
+from xunmix.labelled.names import unique_names
+from xunmix.labelled.scale import library_scale
+from xunmix.labelled.source import Sample, Source
+
+
+@dataclass(frozen=True)
+class GivenSpectra:
+    """Spectra in the cube's units on its used bands. An argument that was left out has none."""
+
+    values: Array
+    names: list[str]
+    coords: dict[Hashable, xr.Variable]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, aligned: Aligned | None, sample: Sample) -> "GivenSpectra":
+        if aligned is None:
+            return cls(sample.values[:0], [], {}, [])
+        values = aligned.values[:, sample.used]
+        factor, note = library_scale(values, sample.values)
+        notes = [*aligned.notes, *([note] if note else [])]
+        return cls(values * factor, aligned.names, aligned.coords, notes)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def padded_coords(self, k: int) -> dict[Hashable, xr.Variable]:
+        """The coordinates of these spectra, blank for the learned ones that follow them."""
+        return {name: _padded(coord, k) for name, coord in self.coords.items()}
+
+
+def align_given(source: Source, *arguments: Any) -> tuple[list[Aligned | None], Array]:
+    """Each argument on the cube's bands, and the good bands that all of them cover."""
+    aligned = [
+        None if spectra is None else align_spectra(spectra, source.cube, source.layout.band)
+        for spectra in arguments
+    ]
+    covered = np.all([source.good, *(each.covered for each in aligned if each)], axis=0)
+    if not covered.any():
+        raise UnmixError(
+            "fixed= and init= leave no band to fit: each is marked as bad, or missing from one of "
+            "the spectra. Check exclude= and the spectra's wavelengths."
+        )
+    return aligned, covered
+
+
+def check_given(k: int, fixed: GivenSpectra, start: GivenSpectra) -> None:
+    if len(fixed) > k:
+        raise UnmixError(f"fixed= has {len(fixed)} spectra, but k={k} counts them too. Raise k.")
+    if len(start) not in (0, k):
+        raise UnmixError(f"init= has {len(start)} distinct spectra, but k={k}. Give one for each.")
+    for name, spectra in (("fixed", fixed), ("init", start)):
+        if len(spectra) and len(dependent_spectra(spectra.values, "full")):
+            raise UnmixError(
+                f"In {name}=, one spectrum is a mix of the others. Replace or drop it."
+            )
+
+
+def order_and_names(
+    endmembers: Array, fixed: GivenSpectra, start: GivenSpectra
+) -> tuple[Array, list[str]]:
+    """Fixed spectra, then the rest as the user's start had them, or else the brightest first."""
+    free = endmembers[len(fixed) :]
+    if len(start):
+        rank = linear_sum_assignment(-endmembers @ np.linalg.pinv(start.values))[1][len(fixed) :]
+        own = [start.names[i] for i in np.sort(rank)]
+    else:
+        rank, own = -free.mean(axis=1), [f"em{i + 1}" for i in range(len(free))]
+    order = np.concatenate([np.arange(len(fixed)), len(fixed) + np.argsort(rank)])
+    return order, unique_names(fixed.names + own)
+
+
+def _padded(coord: xr.Variable, k: int) -> xr.Variable:
+    blank, dtype = (np.nan, float) if coord.dtype.kind in "iuf" else ("", object)
+    values = np.array([*coord.values, *[blank] * (k - coord.size)], dtype)
+    return xr.Variable("endmember", values, coord.attrs)
