@@ -41,7 +41,7 @@ def move_facets(
     size, n_pixels = amounts.shape
     faces = np.empty(n_pixels, np.int64)
     grams, limits = np.empty((2, size, size)), np.empty((size, 2))
-    stretch, counts, pull, ratios = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    stretch, counts, leans, ratios = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     for n in range(n_pixels):
         faces[n] = 0
     for j in range(size):
@@ -57,7 +57,7 @@ def move_facets(
             for n in range(n_pixels):
                 count += faces[n] >> j & 1
             stretch[j] = space.reference_edges[k, j] / math.sqrt(edge) if j != k else 1.0
-            counts[j], pull[j] = count, count + lean
+            counts[j], leans[j] = count, lean
         centre, reach, lines = space.centre, space.reach, space.rows
         aim_lines(k, stretch, faces, space.solid, space.cov, space.keys, space.table, reach)
         lay_lines(
@@ -66,8 +66,8 @@ def move_facets(
         )  # fmt: skip
         shrink_limits(bounded[k], bounded, priors.offset, limits)
         accepted[k] = _slide(
-            k, priors, space, counts, pull, limits, grams, roots[k], steps[k], absence, curvatures[k],
-            ratios, rng,
+            k, priors, space, counts, leans, limits, grams, roots[k], steps[k], absence,
+            curvatures[k], ratios, rng,
         )  # fmt: skip
         settle_pixels(k, ratios, absence[k], amounts, faces, centre, reach, lines, space.near, rng)
         for rows in (endmembers, bounded, pulls):
@@ -100,7 +100,7 @@ def _slide(
     priors: Priors,
     space: Lines,
     counts: Array,
-    pull: Array,
+    leans: Array,
     limits: Array,
     grams: Array,
     root: Array,
@@ -112,9 +112,9 @@ def _slide(
 ) -> float:
     """Leave the new r in ``ratios``, update ``absence[k]``, and give the mean acceptance.
 
-    ``counts`` are the pixels that hold each material, and ``pull`` is about the slope of Jacobians
-    and priors together. Steps are taken in y, where the logs are root @ y, and would be independent
-    draws at ``step`` = 1.
+    ``counts`` are the pixels that hold each material, and ``leans`` are about the volume prior's
+    slope along each edge. Steps are taken in y, where the logs are root @ y, and would be
+    independent draws at ``step`` = 1.
     """
     size, n_pixels = space.centre.shape
     trial, slope, move = np.empty(size), np.empty(size), np.empty((size, size))
@@ -154,8 +154,11 @@ def _slide(
             slope, curvature[: size * (attempt == 0)],
         )  # fmt: skip
         expected = n_pixels * share * growth / (1 + share * (growth - 1))
+        # A lean shrinks with its edge: a drift that remembered the start would not be reversible.
         for j in range(size):
-            slope[j] += pull[j] if j != k else 1 - first * growth - expected
+            slope[j] += (
+                counts[j] + leans[j] * move[j, j] if j != k else 1 - first * growth - expected
+            )
         length = 0.0
         for i in range(size):
             drift[1, i] = 0.0

@@ -34,8 +34,8 @@ def aim_lines(
 ) -> None:
     """``stretch`` is each edge's reference length over its present one.
 
-    That fixes the line's direction among the spectra, whatever the move does. A line trades only with
-    the pixel's ``solid`` materials: one that is nearly absent would soon end it.
+    That fixes the line's direction among the spectra, whatever the move does. A line trades only
+    with the pixel's ``solid`` materials: one that is nearly absent would soon end it.
     """
     size, n_pixels = reach.shape
     whole, direction = (1 << size) - 1, np.empty(size)
