@@ -21,6 +21,7 @@ from xunmix.model import Model
 BALANCE = 1 / 8
 _MOST_STEPS = 300
 _SETTLED = 1e-6
+_CRAWL_STEPS, _CRAWL_GAIN = 20, 0.5  # a direction that the data leave open gains no faster
 _FLATTEST = 0.01  # a ridge, in noise variances, that keeps log J bounded below
 _SHARPEST_START = 0.01
 
@@ -88,9 +89,9 @@ def fit_classic(
     signed = noise.is_signed(pixels, sd)
     nonnegative = not signed if model.nonnegative == "auto" else bool(model.nonnegative)
     pixels, start = pixels / sd, start / sd
-    start[n_fixed:] = start[n_fixed:].clip(0 if nonnegative else None)
     penalty = VolumePenalty.named(str(model.volume), k, pixels)
     objective = Objective(pixels, penalty, nonnegative, n_fixed)
+    start = feasible(objective, start)
     path = _balance(objective, start)
     fit = ClassicFit(objective, sd, path.endmembers, path)
     weight = 1.0 if model.weight == "auto" else model.weight
@@ -136,6 +137,8 @@ def minimise(objective: Objective, start: Array, tolerance: float = _SETTLED) ->
             damping = max(damping * 6, curvature.sizes.min(initial=1) / 3)
         point, damping = trial, max(damping / 4, 1e-14)
         values.append(point.value)
+        if len(values) > _CRAWL_STEPS and values[-_CRAWL_STEPS] - values[-1] < _CRAWL_GAIN:
+            return Path(point.endmembers, values, True)
     return Path(point.endmembers, values, False)
 
 

@@ -5,17 +5,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from xunmix.core.gaussian import LeastSquares
 from xunmix.core.jit import Array
-from xunmix.core.mixture import Evaluation, Problem
+from xunmix.core.mixture import Evaluation, Problem, vertex_distances
 from xunmix.core.search import SEARCH_PIXELS, fit_from, refine
 from xunmix.model import Model
 
 _DIFFERENT = 0.25  # how far a rival's vertex lies from any of the fit's, in abundance
 _PURE = 0.85
-_NOISE_LIKE = 2.0  # variance of a fraction over what noise alone gives
+_NOISE_LIKE = 1.3  # variance of a fraction over what noise alone gives
 
 
 class Doubts(NamedTuple):
@@ -57,16 +56,15 @@ def _surplus(problem: Problem, best: Evaluation) -> Array:
     sizes, axes = np.linalg.eigh(cov)
     kept = sizes > 1e-12 * sizes[-1]
     root = axes[:, kept] / np.sqrt(sizes[kept])
-    spreads, turns = np.linalg.eigh(np.atleast_2d(np.cov(amounts @ root, rowvar=False)))
+    whitened = (amounts if best.mixture.prior.spread else amounts - amounts.mean(axis=0)) @ root
+    spreads, turns = np.linalg.eigh(whitened.T @ whitened / len(amounts))
     chance = (1 + math.sqrt(problem.pixels.shape[1] / len(amounts))) ** 2
-    if best.mixture.prior.spread:
-        spreads, turns = np.linalg.eigh((amounts @ root).T @ (amounts @ root) / len(amounts))
-    weak = np.abs(cov @ root @ turns[:, spreads < max(_NOISE_LIKE / 1.5, 1.15 * chance)])
+    weak = np.abs(cov @ root @ turns[:, spreads < max(_NOISE_LIKE, 1.15 * chance)])
     return (weak > 0.5 * weak.max(axis=0, initial=0)).any(axis=1)
 
 
 def _mirrored(problem: Problem, best: Evaluation, model: Model) -> list[Evaluation]:
-    """Where every corner is cut off, the simplex turned about its centre may hold the pixels too."""
+    """With every corner cut off, the simplex turned about its centre may hold the pixels too."""
     amounts, endmembers = best.posterior.mean, best.mixture.endmembers
     purest = (amounts / amounts.sum(axis=1, keepdims=True).clip(1e-300)).max(axis=0)
     k = len(endmembers)
@@ -75,19 +73,13 @@ def _mirrored(problem: Problem, best: Evaluation, model: Model) -> list[Evaluati
         return []
     centre = endmembers.mean(axis=0)
     start = centre - growth * (endmembers - centre)
-    without_faces = replace(model, faces=0) if not problem.learn_faces else model
-    return [fit_from(problem, start, without_faces)[1]]
+    faces = model.faces if best.mixture.prior.absence.any() else 0
+    return [fit_from(problem, start, replace(model, faces=faces))[1]]
 
 
 def _moved(best: Evaluation, rival: Evaluation) -> Array:
     """Which of the fit's vertices the rival lacks."""
-    mixture = best.mixture
-    squares = LeastSquares.of(mixture.endmembers @ mixture.whitener)
-    matrix, offset, _ = squares.given_sum(math.inf if mixture.prior.spread else 0)
-    mixes = rival.mixture.endmembers @ mixture.whitener @ matrix + offset
-    mixes /= np.abs(mixes.sum(axis=1, keepdims=True)).clip(1e-300)
-    distances = np.abs(np.eye(len(mixes))[:, None] - mixes).max(axis=2)
-    return distances[linear_sum_assignment(distances)] > _DIFFERENT
+    return vertex_distances(best.mixture, rival.mixture) > _DIFFERENT
 
 
 def _fits_as_well(rival: Evaluation, own: Evaluation) -> bool:

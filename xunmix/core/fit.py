@@ -7,14 +7,13 @@ import numpy as np
 from xunmix.core import noise
 from xunmix.core.classic import ClassicFit, fit_classic
 from xunmix.core.doubts import Doubts, find_doubts
+from xunmix.core.general import GeneralFit, fit_general
 from xunmix.core.jit import Array
 from xunmix.core.learned import Learned
 from xunmix.core.projected_gradient import projected_gradient
 from xunmix.core.search import (
     SEARCH_PIXELS,
-    GeneralFit,
     fit_from,
-    fit_general,
     pose,
     put_fixed_first,
 )

@@ -7,11 +7,12 @@ import numpy as np
 
 from xunmix.core.classic import BALANCE, ClassicFit
 from xunmix.core.fit import PointFit
+from xunmix.core.general import GeneralFit
 from xunmix.core.jit import Array
 from xunmix.core.mixture import Problem, spectra, zero_margin
 from xunmix.core.noise import principal_axes
 from xunmix.core.sampler.target import Bounds, Target, shape_prior
-from xunmix.core.search import GeneralFit, refine
+from xunmix.core.search import refine
 from xunmix.core.volume import VolumePenalty
 from xunmix.model import Model
 
@@ -28,10 +29,10 @@ class Frame:
 
     target: Target
     noise_sd: Array
-    # Where the chains see a part of the fit's pixels that stands for all, the factor that takes each
-    # endmember's spread to that of the whole.
+    # Where the chains see a part of the fit's pixels that stands for all, the factor that takes
+    # each endmember's spread to that of the whole.
     narrowing: Array | None = None
-    length: float = 1.0  # of the endmembers in a result, over theirs in the chains
+    reporting: Array | None = None  # takes the chains' endmembers to those of a result
 
     def spectra(self, endmembers: Array, rng: np.random.Generator) -> Array:
         return endmembers * self.noise_sd
@@ -92,11 +93,8 @@ def _general(fit: GeneralFit) -> Frame:
     if len(rows) < len(problem.pixels):
         problem = problem.among(rows)
         best = refine(problem, best.mixture)
-    full, noise_sd, length = (
-        spectra(problem, best),
-        subspace.noise_sd,
-        best.mixture.prior.mean_sum(),
-    )
+    full, noise_sd = spectra(problem, best), subspace.noise_sd
+    reporting = fit.unbiasing * best.mixture.prior.mean_sum()
 
     def target(scores: Array, reference: Array, bounds: Bounds, learn_noise: bool) -> Target:
         prior = best.mixture.prior
@@ -119,7 +117,10 @@ def _general(fit: GeneralFit) -> Frame:
         bounds = (Bounds.on_scores if subspace.nonnegative else Bounds.none)(k, n_bands)
         reference = fit.clipped(full) / noise_sd
         return Frame(
-            target(problem.pixels / noise_sd, reference, bounds, True), noise_sd, narrowing, length
+            target(problem.pixels / noise_sd, reference, bounds, True),
+            noise_sd,
+            narrowing,
+            reporting,
         )
     whitener = best.mixture.whitener
     reference, decoder = (
@@ -138,7 +139,7 @@ def _general(fit: GeneralFit) -> Frame:
         target(problem.scores @ whitener, reference, bounds, False),
         noise_sd,
         narrowing,
-        length,
+        reporting,
         encoder=whitener.T @ subspace.encoder,
         decoder=decoder,
         rest=rest,

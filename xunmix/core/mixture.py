@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from xunmix.core.gaussian import LeastSquares
 from xunmix.core.jit import Array
@@ -25,10 +27,16 @@ class Mixture:
     prior: AbundancePrior
     precision: Array  # each pixel's expected t weight
 
-    @property
+    @cached_property
     def whitener(self) -> Array:
         """Scores times this have unit noise."""
         return np.linalg.inv(np.linalg.cholesky(self.scale)).T
+
+    @property
+    def blur(self) -> Array:
+        """The standard deviation that noise gives each unbounded abundance."""
+        cov = LeastSquares.of(self.endmembers @ self.whitener).given_sum(self.prior.spread)[2]
+        return np.sqrt(np.diag(cov).clip(0))
 
 
 @dataclass(frozen=True)
@@ -172,6 +180,16 @@ def spectra(problem: Problem, now: Evaluation) -> Array:
 def reported_spectra(problem: Problem, now: Evaluation) -> Array:
     """The endmembers at the length that makes brightness average one."""
     return spectra(problem, now) * now.mixture.prior.mean_sum()
+
+
+def vertex_distances(mixture: Mixture, other: Mixture) -> Array:
+    """How far each vertex lies from its partner in the other simplex, in abundance."""
+    squares = LeastSquares.of(mixture.endmembers @ mixture.whitener)
+    matrix, offset, _ = squares.given_sum(math.inf if mixture.prior.spread else 0)
+    mixes = other.endmembers @ mixture.whitener @ matrix + offset
+    mixes /= np.abs(mixes.sum(axis=1, keepdims=True)).clip(1e-300)
+    distances = np.abs(np.eye(len(mixes))[:, None] - mixes).max(axis=2)
+    return distances[linear_sum_assignment(distances)]
 
 
 def zero_margin(subspace: Subspace) -> Array:

@@ -1,5 +1,7 @@
 """How alike the errors of neighbouring pixels are."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -29,7 +31,7 @@ def correlated_pixels(pixels: Array, endmembers: Array, places: Array) -> float:
     )
     products = np.einsum("nd,nd->n", left[pairs["i"]], left[pairs["j"]]) / max(energy, 1e-300)
     total = 1.0
-    for inner, outer in zip(_RINGS, _RINGS[1:], strict=False):
+    for inner, outer in pairwise(_RINGS):
         ring = products[(pairs["v"] > inner) & (pairs["v"] <= outer)]
         if len(ring) < 4 or ring.mean() < 4 * ring.std() / np.sqrt(len(ring)):
             break

@@ -69,7 +69,7 @@ class Curvature:
                 break
             worst = np.argsort(np.where(broken, slack, 0), axis=None)[: min(broken.sum(), 150)]
             watched.flat[worst] = True
-            which, band = np.nonzero(watched)
+            which, band = np.argwhere(watched).T
             normals = np.zeros((len(which), *gradient.shape))
             if decoder is None:
                 normals[np.arange(len(which)), which, band] = 1

@@ -20,7 +20,7 @@ _FEWEST_SWEEPS = 1200
 
 @dataclass(frozen=True)
 class Draws:
-    """What a run's trace gives. Arrays are (chain, draw, ...), and are worked out when asked for."""
+    """What a run's trace gives. Arrays are (chain, draw, ...), worked out when asked for."""
 
     fit: PointFit
     frame: Frame
@@ -33,7 +33,8 @@ class Draws:
     def own(self) -> Array:
         """The endmembers under the model's own posterior."""
         own = self.frame.spectra(self.trace.endmembers, np.random.default_rng(self.seeds[0]))
-        own *= self.frame.length
+        if self.frame.reporting is not None:
+            own = self.frame.reporting @ own
         if self.frame.narrowing is not None:
             own = (own - own.mean(axis=(0, 1))) * self.frame.narrowing[:, None]
             own += self.fit.learned.endmembers

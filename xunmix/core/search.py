@@ -1,157 +1,63 @@
-"""The general model's point fit: several starts, compared by likelihood, and the best refined."""
+"""The search for the general model's best fit: several starts, compared by likelihood."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import linear_sum_assignment
 
-from xunmix.core import clumps, noise
+from xunmix.core.candidates import candidate_starts
 from xunmix.core.gaussian import LeastSquares
 from xunmix.core.jit import Array
 from xunmix.core.mixture import (
     Evaluation,
     Mixture,
     Problem,
-    capped_scale,
     maximise,
-    reported_spectra,
+    vertex_distances,
 )
 from xunmix.core.prior import AbundancePrior
 from xunmix.core.solver import solve_nonnegative
-from xunmix.core.starts import pure_pixels
-from xunmix.core.subspace import Subspace, find_subspace
+from xunmix.core.subspace import Subspace
 from xunmix.model import Model
 
 SEARCH_PIXELS = 2000
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 10, 25, 100
 _FINALISTS = 3
+_LIKE_STARTS, _LIKE_ENDS = 0.12, 0.06  # distances between vertices, in abundance
 _SHARPEST_START = 0.01  # noise, as a share of the simplex, below which a fit begins blurred
 _PLAINLY_ABSENT = 0.2  # mean share of pixels that lack a material
 _SCATTER_SLACK = 0.035  # log likelihood for each pixel
 _SHADE_EVIDENCE = 20.0
-_BETTER_WHEN_EVEN = 0.9
-_RARE, _FEWEST_COPIES, _NEARLY_PURE = 0.02, 4, 0.97
 _SETTLED = 2e-4  # gain in log likelihood for each pixel and step
 
 
-@dataclass(frozen=True)
-class GeneralFit:
-    problem: Problem
-    best: Evaluation
-    rows: Array  # of the given pixels, those that informed the fit
-    n_outliers: int
-    others: list[Evaluation]  # where the other starts ended, on the first pixels
-
-    @cached_property
-    def endmembers(self) -> Array:
-        endmembers = reported_spectra(self.problem, self.best)
-        for k, spectrum in self.pure_spectra.items():
-            endmembers[k] = spectrum
-        return self.clipped(endmembers)
-
-    @cached_property
-    def pure_spectra(self) -> dict[int, Array]:
-        """Of rare materials whose purest pixels are copies of one spectrum.
-
-        Among well-mixed materials the prior gives a pure pixel no chance, so the likelihood takes
-        such copies for mixes, and puts the vertex far beyond them.
-        """
-        amounts, mixture = self.best.posterior.mean, self.best.mixture
-        brightness = amounts.sum(axis=1, keepdims=True).clip(1e-300) / mixture.prior.mean_sum()
-        fractions = amounts / amounts.sum(axis=1, keepdims=True).clip(1e-300)
-        found = {}
-        for k in range(len(self.problem.fixed), amounts.shape[1]):
-            rows = np.flatnonzero(fractions[:, k] > fractions[:, k].max() / 3)
-            if len(rows) < _RARE * len(amounts):
-                scores = self.problem.scores[rows] @ mixture.whitener / brightness[rows]
-                rows = rows[clumps.copies_of(scores, fractions[rows, k].argmax())]
-                if len(rows) >= _FEWEST_COPIES and fractions[rows, k].mean() < _NEARLY_PURE:
-                    found[k] = self.problem.pixels[rows].sum(axis=0) / brightness[rows].sum()
-        return found
-
-    def thinned_rows(self, most: int) -> Array:
-        """At most so many of the pixels: common materials give up theirs, rare ones keep them."""
-        main = self.best.posterior.mean.argmax(axis=1)
-        rank = clumps.ranks_within(main)
-        return np.sort(np.argsort(rank, kind="stable")[:most])
-
-    def clipped(self, endmembers: Array) -> Array:
-        free = np.arange(len(endmembers))[:, None] >= len(self.problem.fixed)
-        return np.where(free & self.problem.subspace.nonnegative, endmembers.clip(0), endmembers)
-
-
-def fit_general(
-    pixels: Array,
-    k: int,
-    model: Model,
-    rng: np.random.Generator,
-    fixed: Array,
-    start: Array | None = None,
-) -> GeneralFit:
-    """Fit k endmembers, the ``fixed`` ones first, to (pixel, band) values in random order."""
-    outlying = noise.lone_outliers(pixels) & (model.tails != math.inf)
-    rows = np.flatnonzero(~outlying)
-
-    def fit_on(rows: Array, subspace: Subspace) -> GeneralFit:
-        problem, best, others = _fit(
-            pose(pixels[rows], subspace, model, fixed), k, model, rng, start
-        )
-        return GeneralFit(problem, best, rows, int(outlying.sum()), others)
-
-    subspace = find_subspace(pixels[rows], k, model, fixed)
-    scores = subspace.scores(pixels[rows])
-    if not subspace.scatter:
-        return fit_on(rows[clumps.without_backgrounds(scores, k)], subspace)
-    fit, even = fit_on(rows, subspace), rows[clumps.evened(scores, k)]
-    if len(even) > len(rows) / 2:
-        return fit
-    # Likelihood would rather spend a vertex on a common material's variation than on a rare one.
-    rival = fit_on(even, find_subspace(pixels[even], k, model, fixed))
-    errors = [_worst_misfit(pixels[rows], each.endmembers) for each in (fit, rival)]
-    return rival if errors[1] < _BETTER_WHEN_EVEN * errors[0] else fit
-
-
-def _worst_misfit(pixels: Array, endmembers: Array) -> float:
-    """A mean of the pixels' squared errors in which the worst few count the most."""
-    matrix, offset, cov = LeastSquares.of(endmembers).given_sum(math.inf)
-    residual = solve_nonnegative(pixels @ matrix + offset, cov[None]) @ endmembers - pixels
-    return noise.rms(np.einsum("nm,nm->n", residual, residual))
-
-
-def _fit(
+def search(
     problem: Problem, k: int, model: Model, rng: np.random.Generator, start: Array | None
 ) -> tuple[Problem, Evaluation, list[Evaluation]]:
+    """The problem less any term that it does not need, its best fit, and the runners-up."""
     subspace = problem.subspace
-    best, *others = _search(problem, k, model, rng, start)
+    best, *others = _from_all_starts(problem, k, model, rng, start)
     if subspace.may_be_shaded and not subspace.shaded and model.brightness == "auto":
         shaded = pose(problem.pixels, replace(subspace, shaded=True), model, problem.fixed)
-        rivals = _search(shaded, k, model, rng, start)
+        rivals = _from_all_starts(shaded, k, model, rng, start)
         if rivals[0].total > best.total + _SHADE_EVIDENCE:
             problem, (best, *others) = shaded, rivals
+    small, best = _drop_unneeded_faces(problem.among(slice(SEARCH_PIXELS)), best)
+    problem = replace(problem, learn_faces=small.learn_faces)
     problem, mixture = _at_unit_brightness(problem, best.mixture)
-    return *_drop_unneeded_faces(problem, refine(problem, mixture)), others
+    return problem, refine(problem, mixture), others
 
 
-def _search(
+def _from_all_starts(
     problem: Problem, k: int, model: Model, rng: np.random.Generator, start: Array | None
 ) -> list[Evaluation]:
     small = problem.among(slice(SEARCH_PIXELS))
-    starts = list(_starts(small, k, rng)) if start is None else [problem.subspace.scores(start)]
+    starts = (
+        list(candidate_starts(small, k, rng)) if start is None else [problem.subspace.scores(start)]
+    )
     return _race(small, [_with_fixed(each, problem) for each in starts], model)
-
-
-def with_less_scatter(
-    problem: Problem, best: Evaluation, share: float
-) -> tuple[Problem, Evaluation]:
-    """The fit under this share of the cap on the scatter within the span."""
-    cap, mixture = share * problem.subspace.cap, best.mixture
-    problem = replace(problem, subspace=replace(problem.subspace, cap=cap))
-    mixture = replace(mixture, scale=capped_scale(mixture.endmembers, mixture.scale, cap))
-    return problem, maximise(problem, mixture, _LATER_STEPS, _tolerance(problem))
 
 
 def fit_from(problem: Problem, start: Array, model: Model) -> tuple[Problem, Evaluation]:
@@ -192,47 +98,6 @@ def _tolerance(problem: Problem) -> float:
     return _SETTLED * len(problem.scores) if problem.learn_scatter else 0.05
 
 
-def _starts(problem: Problem, k: int, rng: np.random.Generator) -> Iterator[Array]:
-    """Extreme pixels suit clean scenes and rare materials; extreme groups suit ragged scenes."""
-    scores = problem.scores
-    yield scores[pure_pixels(scores, k, "nfindr", rng)]
-    shapes = scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-300)
-    views = [scores, shapes] if problem.learn_spread else [scores]
-    for view in views:
-        groups = clumps.cluster(view, 6 * k + 10, rng)
-        centres, sizes = clumps.group_means(scores, groups), np.bincount(groups)
-        if len(centres) >= k:
-            chosen = pure_pixels(clumps.group_means(view, groups), k, "nfindr", rng)
-            yield centres[chosen]
-            yield centres[_archetypes(centres, sizes, chosen, problem.learn_spread)]
-    if problem.learn_spread:
-        yield scores[pure_pixels(shapes, k, "nfindr", rng)]
-    yield scores[pure_pixels(views[-1], k, "vca", rng)]
-
-
-def _archetypes(centres: Array, sizes: Array, chosen: Array, shaded: bool) -> Array:
-    """Swap the chosen centres for badly explained ones while the mixes then explain more."""
-
-    def misfits(rows: Array) -> Array:
-        matrix, offset, cov = LeastSquares.of(centres[rows]).given_sum(math.inf if shaded else 0)
-        mixes = solve_nonnegative(centres @ matrix + offset, cov[None]) @ centres[rows]
-        return sizes * np.linalg.norm(centres - mixes, axis=1)
-
-    best = misfits(chosen)
-    for _ in range(2 * len(chosen)):
-        swaps = [
-            np.where(np.arange(len(chosen)) == place, candidate, chosen)
-            for candidate in np.setdiff1d(np.argsort(-best)[:4], chosen)
-            for place in range(len(chosen))
-        ]
-        tried = [misfits(rows) for rows in swaps]
-        winner = np.argmin([each.sum() for each in tried]) if swaps else None
-        if winner is None or tried[winner].sum() > 0.98 * best.sum():
-            break
-        chosen, best = swaps[winner], tried[winner]
-    return chosen
-
-
 def _with_fixed(start: Array, problem: Problem) -> Array:
     return put_fixed_first(start, problem.subspace.scores(problem.fixed))
 
@@ -245,15 +110,23 @@ def put_fixed_first(start: Array, fixed: Array) -> Array:
 
 def _race(problem: Problem, starts: list[Array], model: Model) -> list[Evaluation]:
     """Run every start a little and the best few further. The best comes first."""
-    distinct = {np.sort(start[:, 0]).tobytes(): start for start in starts}.values()
-    mixtures = [_first_mixture(problem, start, model) for start in distinct]
-    runs = [_sharpen(problem, mixture) for mixture in mixtures]
+    mixtures = [_first_mixture(problem, start, model) for start in starts]
+    runs = [_sharpen(problem, mixtures[i]) for i in _distinct(mixtures, _LIKE_STARTS)]
     if problem.learn_faces:
         runs.append(_from_smallest_simplex(problem, mixtures[0]))
     runs.sort(key=lambda run: -run.total)
-    tolerance = _tolerance(problem)
-    runs = [maximise(problem, run.mixture, _LATER_STEPS, tolerance) for run in runs[:_FINALISTS]]
+    finalists = [runs[i] for i in _distinct([run.mixture for run in runs], _LIKE_ENDS)[:_FINALISTS]]
+    runs = [maximise(problem, run.mixture, _LATER_STEPS, _tolerance(problem)) for run in finalists]
     return sorted(runs, key=lambda run: -run.total)
+
+
+def _distinct(mixtures: list[Mixture], least: float) -> list[int]:
+    """Those that lie this far from all earlier ones."""
+    kept: list[int] = []
+    for place, mixture in enumerate(mixtures):
+        if all(vertex_distances(mixtures[i], mixture).max() > least for i in kept):
+            kept.append(place)
+    return kept
 
 
 def _from_smallest_simplex(problem: Problem, mixture: Mixture) -> Evaluation:

@@ -15,7 +15,7 @@ _STRIP = 16384
 class Sums(NamedTuple):
     """Zones run along the first axis. All but the count are weighted by the pixels' areas."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     weight: Array
     total: Array
     variance: Array
@@ -30,7 +30,7 @@ class Sums(NamedTuple):
 def sum_zones(n_zones: int, respond: bool, *maps: Array) -> Sums:
     """The (..., 1) zone codes and areas; the (..., k) means; and any sds, then any presences."""
     codes, areas, *rest = (each.reshape(-1, each.shape[-1]) for each in maps)
-    parts = []
+    parts: list[Sums] = []
     for first in range(0, max(len(codes), 1), _STRIP):
         strip = slice(first, first + _STRIP)
         rows = first + np.flatnonzero(

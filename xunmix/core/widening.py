@@ -10,19 +10,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xunmix.core.gaussian import LeastSquares
+from xunmix.core.edges import facet_doubts
+from xunmix.core.general import GeneralFit
 from xunmix.core.jit import Array
-from xunmix.core.mixture import Evaluation, Problem, maximise, reported_spectra
-from xunmix.core.search import GeneralFit, with_less_scatter
+from xunmix.core.mixture import Evaluation, Problem, capped_scale, maximise, reported_spectra
 
 _HALVES, _BLOCKS, _STEPS = 12, 32, 8
 _MOST_PIXELS = 3072
 _CHANCE = 3.0  # the halves' variance over the posterior's, which a true model stays under
-_FEWEST_TO_TELL, _CLEAR = 100, 2.7  # pixels, and standard errors
-# These are fitted to the true errors on Dirichlet scenes of concentration 0.3 to 4 at 25 to 45 dB,
-# and on scenes whose materials vary.
-_PILED, _THINNED = 0.7, 20.0
-_AMBIGUITY = 0.5  # of the scatter
+_AMBIGUITY = 0.5  # of the scatter; set by the coverage on scenes whose materials vary
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class Widening:
                 )
         sharper = 0 * centre
         if problem.learn_scatter:
-            sharper = reported_spectra(*with_less_scatter(problem, best, 1 / 4)) - centre
+            sharper = reported_spectra(*_with_less_scatter(problem, best)) - centre
         return cls(fit, np.array(shifts) / math.sqrt(len(shifts)), sharper)
 
     def errors(self, draws: Array, amounts: Array, rng: np.random.Generator) -> Array:
@@ -62,7 +58,9 @@ class Widening:
             share *= np.clip(ratio / _CHANCE - 1, 0, 1)
         mixes = rng.standard_normal((*size, len(self.halves)))
         errors = np.tensordot(mixes, self.halves * np.sqrt(share)[:, None], 1)
-        slides = rng.standard_normal((*size, k, k)) * self._facet_doubts(amounts)
+        slides = rng.standard_normal((*size, k, k)) * facet_doubts(
+            amounts.T, self.fit.best.mixture.blur
+        )
         errors += slides @ endmembers - slides.sum(axis=3, keepdims=True) * endmembers
         if subspace.scatter:
             offsets = rng.standard_normal((*size, k, len(subspace.decoder)))
@@ -71,35 +69,6 @@ class Widening:
         errors[:, :, : len(self.fit.problem.fixed)] = 0
         return errors - errors.mean(axis=(0, 1))
 
-    def _facet_doubts(self, amounts: Array) -> Array:
-        mixture = self.fit.best.mixture
-        squares = LeastSquares.of(mixture.endmembers @ mixture.whitener)
-        blur = np.sqrt(np.diag(squares.given_sum(mixture.prior.spread)[2]).clip(0))
-        return facet_doubts(amounts / amounts.sum(axis=0), blur)
-
-
-def facet_doubts(fractions: Array, blur: Array) -> Array:
-    """How far each facet may be off, from one (endmember, pixel) draw and the noise in fractions.
-
-    Under the prior, u = 1 - (1 - f)^(m - 1) is uniform in a pixel of m materials, so that
-    24 max(1/2 - u, 0)^2 averages one. Where pixels pile up against a facet it is more, and the facet
-    is off by less than the noise. Where they thin out it is less, and the facet may lie far beyond.
-    """
-    held = np.count_nonzero(fractions, axis=0)
-    doubts = np.zeros(len(fractions))
-    for k, row in enumerate(fractions):
-        mixed = (row > 0) & (held > 1)
-        if mixed.sum() < _FEWEST_TO_TELL:
-            continue
-        nearness = np.maximum((1 - row[mixed]) ** (held[mixed] - 1) - 0.5, 0)
-        crowding = math.log(24 * np.square(nearness).mean() + 1 / mixed.sum())
-        size = math.sqrt(max(crowding**2 - 2.6 * _CLEAR**2 / mixed.sum(), 0))
-        if crowding > 0:
-            doubts[k] = blur[k] * min(_PILED * size / 0.1, _PILED)
-        else:
-            doubts[k] = max(blur[k], np.partition(row[mixed], 4)[4] / 5) * _THINNED * size**1.5
-    return doubts.clip(max=0.25)
-
 
 def _refit(
     problem: Problem, best: Evaluation, rows: Array, steps: int
@@ -107,6 +76,13 @@ def _refit(
     part = problem.among(rows)
     mixture = replace(best.mixture, precision=best.mixture.precision[rows])
     return part, maximise(part, mixture, steps, 0.05, damping=1e-3)
+
+
+def _with_less_scatter(problem: Problem, best: Evaluation) -> tuple[Problem, Evaluation]:
+    cap, mixture = problem.subspace.cap / 4, best.mixture
+    problem = replace(problem, subspace=replace(problem.subspace, cap=cap))
+    mixture = replace(mixture, scale=capped_scale(mixture.endmembers, mixture.scale, cap))
+    return problem, maximise(problem, mixture, 3 * _STEPS, 0.5)
 
 
 def block_labels(places: Array, count: int) -> Array:

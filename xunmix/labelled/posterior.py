@@ -9,12 +9,12 @@ import xarray as xr
 from scipy.special import ndtri
 
 from xunmix.core.frames import frame_of, sampling_weight
+from xunmix.core.general import GeneralFit
 from xunmix.core.jit import Array
 from xunmix.core.neighbours import correlated_pixels
 from xunmix.core.posterior import Draws, draw_posterior
 from xunmix.core.sampler.chain import MOVES
 from xunmix.core.sampler.run import Run
-from xunmix.core.search import GeneralFit
 from xunmix.core.widening import Widening
 from xunmix.errors import UnmixError
 from xunmix.labelled import checks, schema
@@ -27,6 +27,7 @@ from xunmix.tiles.chains import chain_runner
 
 MOST_CHAINS = 64
 _MOST_DRAWN_VALUES = 2**28
+_FEWEST_TO_HALVE = 4  # pixels; widening refits each half of them
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def sample(source: Source, request: Request, sampling: Sampling) -> xr.Dataset:
         3 + sampling.chains
     )
     frame, widening, values = frame_of(fit, model), None, {}
-    if model.widen and isinstance(fit.detail, GeneralFit):
+    if model.widen and isinstance(fit.detail, GeneralFit) and len(fit.rows) >= _FEWEST_TO_HALVE:
         places, pixels = source.places(found.sample.position[fit.rows]), fit.detail.problem.pixels
         widening = Widening.of(fit.detail, places, np.random.default_rng(halving))
         values["correlated_pixels"] = correlated_pixels(pixels, fit.learned.endmembers, places)
@@ -76,7 +77,7 @@ def _check(source: Source, request: Request, sampling: Sampling) -> None:
     checks.interval_level(sampling.interval)
     checks.one_of("moves", sampling.moves, MOVES)
     checks.flag("pixel_draws", sampling.pixel_draws)
-    k = int(request.k) if isinstance(request.k, int | np.integer) else 2
+    k = request.k or 2
     if sampling.draws is not None:
         count = sampling.chains * checks.whole_number("draws", sampling.draws, 2)
         if count * k * len(source.good) > _MOST_DRAWN_VALUES:
