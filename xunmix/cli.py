@@ -13,11 +13,12 @@ import xarray as xr
 
 import xunmix
 from xunmix.core.maps import CONSTRAINTS
-from xunmix.errors import MissingExtraError, UnmixError, UnmixWarning, require
+from xunmix.errors import MissingExtraError, OutputExistsError, UnmixError, UnmixWarning, require
 from xunmix.io.store import check_output
 from xunmix.labelled.describe import describe_cube
 
 _DEMO_TITLE = "Simulated kernels of xunmix demo"
+_HEAD_BYTES = 4096
 _LIBRARY_OPTIONS = ("by", "sparse", "constraint", "scale")
 
 
@@ -43,11 +44,12 @@ def _as_flags(message: str) -> str:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    overwrite = options.overwrite or _is_demo(options.output)
+    overwrite = options.overwrite or _is_demo_store(options.output)
     check_output(options.output, overwrite)
     scene = xunmix.datasets.kernels(2)
     result = xunmix.metrics.matched(scene.cube.unmix(3), scene.endmembers)
-    result.assign_attrs(title=_DEMO_TITLE).unmix.to_zarr(options.output, overwrite)
+    result = result.assign_attrs(title=_DEMO_TITLE)
+    result.unmix.to_zarr(options.output, overwrite)
     angles = xunmix.metrics.spectral_angles(result, scene.endmembers)
     error = xunmix.metrics.abundance_rmse(result, scene.abundances, scene.endmembers)
     print(result.unmix.summary(), "\n\nError against the truth", sep="")
@@ -55,19 +57,30 @@ def _demo(options: argparse.Namespace) -> None:
         print(f"  {name:<20}{angle:.2f} degrees")
     print(f"  {'abundances':<20}{error:.4f} root mean square\n\nWrote {options.output}", flush=True)
     if options.report:
-        page = _page_beside(options.output)
-        try:
-            result.unmix.report(page, overwrite=overwrite)
-            print(f"Wrote {page}")
-        except MissingExtraError as missing:
-            print(f"No report was written. {missing}")
+        _demo_report(result, _page_beside(options.output), options.overwrite)
 
 
-def _is_demo(path: str) -> bool:
+def _demo_report(result: xr.Dataset, page: Path, overwrite: bool) -> None:
+    """The demo has done its job by now, so a page that cannot be written is no failure."""
+    try:
+        result.unmix.report(page, overwrite=overwrite or _is_demo_page(page))
+        print(f"Wrote {page}")
+    except (MissingExtraError, OutputExistsError) as error:
+        print(f"No report was written. {_as_flags(str(error))}")
+
+
+def _is_demo_store(path: str) -> bool:
     try:
         return xunmix.open_result(path).attrs.get("title") == _DEMO_TITLE
     except (UnmixError, OSError):
         return False
+
+
+def _is_demo_page(page: Path) -> bool:
+    if not page.is_file():
+        return False
+    with page.open("rb") as file:
+        return f"<title>{_DEMO_TITLE}</title>".encode() in file.read(_HEAD_BYTES)
 
 
 def _page_beside(store: str) -> Path:

@@ -7,6 +7,7 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from xunmix.errors import UnmixError
+from xunmix.labelled.schema import require_result
 
 __all__ = ["abundance_rmse", "coverage", "matched", "spectral_angles"]
 
@@ -36,17 +37,35 @@ def matched(result: xr.Dataset, truth: Any) -> xr.Dataset:
     return result.isel(endmember=_pair(result, truth)[1]).assign_coords(_names(truth))
 
 
-def abundance_rmse(result: xr.Dataset, abundances: xr.DataArray, endmembers: Any) -> float:
+def abundance_rmse(result: xr.Dataset, abundances: Any, endmembers: Any) -> float:
     """The root mean square error of the fractions, paired by the true ``endmembers``."""
-    error = matched(result, endmembers)["abundances"].variable - abundances.variable
-    return float(np.sqrt((error**2).mean().values))
+    found = require_result(matched(result, endmembers), "abundances")["abundances"].variable
+    return float(np.sqrt(((found - _like(found, abundances)) ** 2).mean().values))
 
 
-def coverage(result: xr.Dataset, name: str, truth: xr.DataArray) -> float:
+def coverage(result: xr.Dataset, name: str, truth: Any) -> float:
     """The share of true values within the intervals of a variable, for a :func:`matched` result."""
+    if f"{name}_lower" not in result:
+        raise UnmixError(
+            f"The result has no interval for {name!r}. Intervals come from sample(), and from "
+            "abundances(uncertainty=True)."
+        )
     lower, upper = result[f"{name}_lower"].variable, result[f"{name}_upper"].variable
-    inside = (lower <= truth.variable) & (truth.variable <= upper)
-    return float(inside.where(lower.notnull() & truth.variable.notnull()).mean().values)
+    true = _like(lower, truth)
+    inside = (lower <= true) & (true <= upper)
+    return float(inside.where(lower.notnull() & true.notnull()).mean().values)
+
+
+def _like(found: xr.Variable, truth: Any) -> xr.Variable:
+    """The truth on the same dimensions: others would broadcast, to a score that means nothing."""
+    if isinstance(truth, xr.DataArray) and dict(truth.sizes) == dict(found.sizes):
+        return truth.variable
+    if not isinstance(truth, xr.DataArray) and np.shape(truth) == found.shape:
+        return xr.Variable(found.dims, truth)
+    sizes = dict(truth.sizes) if isinstance(truth, xr.DataArray) else np.shape(truth)
+    raise UnmixError(
+        f"The truth has sizes {sizes}, and the result {dict(found.sizes)}. Rename or reshape it."
+    )
 
 
 def _names(truth: Any) -> dict:
@@ -56,7 +75,7 @@ def _names(truth: Any) -> dict:
 
 def _rows(spectra: Any) -> np.ndarray:
     if isinstance(spectra, xr.Dataset):
-        spectra = spectra["endmembers"]
+        spectra = require_result(spectra, "endmembers")["endmembers"]
     if isinstance(spectra, xr.DataArray) and "endmember" in spectra.dims:
         spectra = spectra.transpose("endmember", ...)
     return np.atleast_2d(np.asarray(spectra, float))
@@ -70,6 +89,8 @@ def _pair(estimate: Any, truth: Any) -> tuple[np.ndarray, np.ndarray]:
             "Give (endmember, band) spectra on the same bands, at least as many as the truth has."
         )
     shared = np.isfinite(found).all(axis=0) & np.isfinite(true).all(axis=0)
+    if not shared.any():
+        raise UnmixError("No band is finite in all of the spectra. Leave out those that are NaN.")
     found, true = (
         rows[:, shared] / np.linalg.norm(rows[:, shared], axis=1, keepdims=True).clip(1e-300)
         for rows in (found, true)

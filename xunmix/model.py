@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Literal
 
+import numpy as np
+
 from xunmix.errors import UnmixError
 
 VOLUMES = ("simplex", "subspace", "parallelepiped", "logdet")
@@ -23,7 +25,8 @@ class Model:
     Parameters
     ----------
     brightness : "auto" or float
-        Standard deviation of the pixels' brightness about 1. 0 means no shade.
+        Standard deviation of the pixels' brightness about 1. 0 means no shade, and more than 1
+        is taken as 1.
     faces : "auto" or float
         Prior weight of a material being wholly absent from a pixel, against a density of 1 for
         its abundance. 0 puts every pixel inside the simplex.
@@ -66,9 +69,13 @@ class Model:
         for name in ("brightness", "faces", "scatter", "weight", "spatial"):
             _check_number(name, getattr(self, name), 0, finite=True)
         _check_number("tails", self.tails, 1, finite=False)
-        for name in ("band_noise", "nonnegative"):
-            if getattr(self, name) not in ("auto", True, False):
-                raise UnmixError(f'{name}={getattr(self, name)!r}: use "auto", True or False.')
+        for name in ("band_noise", "nonnegative", "widen"):
+            value = getattr(self, name)
+            if isinstance(value, bool | np.bool_):
+                object.__setattr__(self, name, bool(value))
+            elif name == "widen" or not _is_auto(value):
+                choices = "True or False" if name == "widen" else '"auto", True or False'
+                raise UnmixError(f"{name}={value!r}: use {choices}.")
         if self.volume not in (None, *VOLUMES):
             raise UnmixError(f"volume={self.volume!r} is unknown. Choose from {VOLUMES}.")
         terms = (self.brightness, self.faces, self.scatter, self.band_noise, self.tails)
@@ -122,8 +129,15 @@ class Model:
         return cls(**fields | {"tails": fields["tails"] or math.inf})
 
 
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def _check_number(name: str, value: object, least: float, finite: bool) -> None:
-    if isinstance(value, str) and value == "auto":
+    if _is_auto(value):
         return
-    if not isinstance(value, Real) or not float(value) >= least or (finite and math.isinf(value)):
-        raise UnmixError(f'{name}={value!r}: use "auto" or a number of at least {least}.')
+    # True would pass for 1, where its writer meant "auto".
+    number = float(value) if isinstance(value, Real) and value is not True else math.nan
+    if not number >= least or (finite and math.isinf(number)):
+        kind = "finite number" if finite else "number"
+        raise UnmixError(f'{name}={value!r}: use "auto" or a {kind} of at least {least}.')

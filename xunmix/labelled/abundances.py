@@ -8,6 +8,7 @@ import xarray as xr
 from xunmix.errors import UnmixError
 from xunmix.labelled import checks, known, library
 from xunmix.labelled.align import align_spectra
+from xunmix.labelled.intact import intact
 from xunmix.labelled.learned import is_fit
 from xunmix.labelled.source import Source
 from xunmix.labelled.spatial import check_spatial, has_images
@@ -21,6 +22,7 @@ def abundances(
     sparse: bool | None = None,
 ) -> xr.Dataset:
     _check(request, by, sparse)
+    spectra = intact(spectra) if is_fit(spectra) else spectra
     keeps_model = is_fit(spectra) and request.constraint is None and request.noise is None
     if keeps_model and by is None and not sparse:
         return known.apply_result(source, spectra, _with_strength(request, spectra, source))

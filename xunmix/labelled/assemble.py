@@ -54,7 +54,8 @@ def assemble(
         if name in values
     }
     coords |= band_coords(source) | dict(endmember_coords or {})
-    coords = {name: coord for name, coord in coords.items() if name not in variables}
+    # A coordinate called "brightness", say, would later be taken for the result's own.
+    coords = {name: coord for name, coord in coords.items() if name not in schema.OWN_NAMES}
     coords["endmember"] = xr.Variable("endmember", np.array(names, dtype=object))
     header = {schema.FORMAT_ATTRIBUTE: schema.FORMAT_VERSION, "xunmix_version": __version__}
     header |= {"n_endmembers": len(names), **attrs}

@@ -23,11 +23,10 @@ from xunmix.labelled.source import Sample, Source
 from xunmix.labelled.spatial import check_spatial
 from xunmix.model import SOLVERS, Model
 
-MOST_ENDMEMBERS = 32
 FIT_PIXELS, CLASSIC_PIXELS = 10240, 32768
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     """The arguments of ``nmf``."""
 
@@ -37,6 +36,10 @@ class Request:
     fixed: Any
     seed: int
     solver: str = "newton"
+
+    def __post_init__(self) -> None:
+        if self.k is not None:
+            self.k = checks.n_endmembers(self.k)
 
 
 class Found(NamedTuple):
@@ -101,21 +104,23 @@ def find_endmembers(source: Source, request: Request) -> Found:
     fixed, start = (GivenSpectra.of(each, sample) for each in aligned)
     k, notes = request.k or len(start), list(dict.fromkeys(fixed.notes + start.notes))
     if not k:
-        k = max(count_in(sample).n_endmembers, len(fixed), 2)
+        k = max(count_in(sample).n_endmembers + fixed.n_black, len(fixed), 2)
         notes.append(f"k was not given, so count() chose {k}.")
-    check_given(checks.whole_number("k", k, 2, MOST_ENDMEMBERS), fixed, start)
+    check_given(k, fixed, start)
+    _check_sign(model, sample)
     require_room(sample, k, fixed.values)
     rng, first = np.random.default_rng(request.seed), start.values if len(start) else None
     fit = fit_point(sample.values, k, model, rng, fixed.values, first, request.solver)
     order, names = order_and_names(fit.learned.endmembers, fixed, start)
     notes += fit_notes(fit, model, sample)
-    attrs, cautions = _attrs(request, fit, sample), doubt_cautions(fit, order, names)
+    attrs = _attrs(request, fit, sample)
+    cautions = fixed.cautions + doubt_cautions(fit, order, names)
     return Found(fit, sample, order, names, fixed.padded_coords(k), attrs, notes, cautions)
 
 
 def count_in(sample: Sample) -> Count:
     require_room(sample, 2, sample.values[:0])
-    return count_materials(sample.values, MOST_ENDMEMBERS)
+    return count_materials(sample.values, checks.MOST_ENDMEMBERS)
 
 
 def _attrs(request: Request, fit: PointFit, sample: Sample) -> dict[str, Any]:
@@ -129,8 +134,6 @@ def _attrs(request: Request, fit: PointFit, sample: Sample) -> dict[str, Any]:
 def _check(request: Request, source: Source) -> None:
     if not isinstance(request.model, Model):
         raise UnmixError(f"model={request.model!r} is no Model. Pass xunmix.Model(...).")
-    if request.k is not None:
-        checks.whole_number("k", request.k, 2, MOST_ENDMEMBERS)
     checks.whole_number("seed", request.seed, 0)
     check_spatial(request.model.spatial, source)
     if (
@@ -139,6 +142,14 @@ def _check(request: Request, source: Source) -> None:
     ):
         raise UnmixError(
             f"solver={request.solver!r} fits the classic model: model=Model.classic()."
+        )
+
+
+def _check_sign(model: Model, sample: Sample) -> None:
+    if model.nonnegative is True and sample.values.mean() < np.abs(sample.values).mean() / 100:
+        raise UnmixError(
+            "The cube is centred or negative, so no mix of non-negative endmembers comes near "
+            'it. Leave nonnegative= at "auto".'
         )
 
 

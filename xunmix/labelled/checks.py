@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from xunmix.errors import UnmixError
+
+MOST_ENDMEMBERS = 32
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
@@ -15,6 +19,16 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
         allowed = f"at least {least}" if most is None else f"from {least} to {most}"
         raise UnmixError(f"{name}={value} is out of range. It must be {allowed}.")
     return int(value)
+
+
+def n_endmembers(k: Any) -> int:
+    """``k`` as an int. It may be the scalar DataArray that ``count`` gives."""
+    if isinstance(k, xr.Dataset) or np.ndim(k):
+        raise UnmixError(
+            f"k is the number of endmembers, and got a {type(k).__name__}. Map known spectra "
+            "with abundances(spectra), or pass them as fixed= to learn the rest."
+        )
+    return whole_number("k", k.item() if hasattr(k, "item") else k, 2, MOST_ENDMEMBERS)
 
 
 def flag(name: str, value: object) -> bool:

@@ -4,19 +4,18 @@ import xarray as xr
 
 from xunmix.errors import UnmixError
 from xunmix.labelled import schema
+from xunmix.labelled.intact import intact
 
 _TILE_VALUES = 2**23
 
 
 def reconstruct(result: xr.Dataset) -> xr.DataArray:
-    result = schema.require_result(result, "abundances", "endmembers")
+    result = intact(result, "abundances", "endmembers")
     amounts, spectra = result["abundances"], result["endmembers"].compute().astype("float32")
-    if "endmember" not in result.dims:
-        amounts, spectra = amounts.expand_dims("endmember"), spectra.expand_dims("endmember")
-    if "brightness" in result:
+    if "brightness" in result.data_vars:
         amounts = amounts * result["brightness"]
     # A tile of the cube is larger than a tile of the maps by bands over endmembers.
-    room, chunks = _TILE_VALUES // spectra.shape[1], {}
+    room, chunks = _TILE_VALUES // (spectra.size // spectra.sizes["endmember"]), {}
     for dim in reversed([dim for dim in amounts.dims if dim != "endmember"]):
         chunks[dim] = max(min(max(amounts.chunksizes.get(dim, [amounts.sizes[dim]])), room), 1)
         room //= chunks[dim]
@@ -30,7 +29,7 @@ def reconstruct(result: xr.Dataset) -> xr.DataArray:
 
 
 def draws(result: xr.Dataset) -> xr.Dataset:
-    result = schema.require_result(result, "band_used")
+    result = intact(result, "band_used")
     names = {
         str(name): str(name).removesuffix("_draws")
         for name in result

@@ -12,8 +12,9 @@ from xunmix.core.jit import Array
 from xunmix.core.known import dependent_spectra
 from xunmix.errors import UnmixError
 from xunmix.labelled.align import Aligned, align_spectra
+from xunmix.labelled.checks import MOST_ENDMEMBERS
 from xunmix.labelled.names import unique_names
-from xunmix.labelled.scale import library_scale
+from xunmix.labelled.scale import partial_scale
 from xunmix.labelled.source import Sample, Source
 
 
@@ -25,18 +26,23 @@ class GivenSpectra:
     names: list[str]
     coords: dict[Hashable, xr.Variable]
     notes: list[str]
+    cautions: list[str]
 
     @classmethod
     def of(cls, aligned: Aligned | None, sample: Sample) -> "GivenSpectra":
         if aligned is None:
-            return cls(sample.values[:0], [], {}, [])
+            return cls(sample.values[:0], [], {}, [], [])
         values = aligned.values[:, sample.used]
-        factor, note = library_scale(values, sample.values)
-        notes = [*aligned.notes, *([note] if note else [])]
-        return cls(values * factor, aligned.names, aligned.coords, notes)
+        factor, notes, cautions = partial_scale(values, sample.values)
+        return cls(values * factor, aligned.names, aligned.coords, aligned.notes + notes, cautions)
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def n_black(self) -> int:
+        """Spectra of zeros stand for shade, which is no material that ``count`` could find."""
+        return int((~self.values.any(axis=1)).sum())
 
     def padded_coords(self, k: int) -> dict[Hashable, xr.Variable]:
         """The coordinates of these spectra, blank for the learned ones that follow them."""
@@ -59,6 +65,11 @@ def align_given(source: Source, *arguments: Any) -> tuple[list[Aligned | None], 
 
 
 def check_given(k: int, fixed: GivenSpectra, start: GivenSpectra) -> None:
+    if not 2 <= k <= MOST_ENDMEMBERS:
+        raise UnmixError(
+            f"init= and fixed= make k={k}, and a fit takes 2 to {MOST_ENDMEMBERS} endmembers. "
+            "init= needs a spectrum for each; for a large library use abundances()."
+        )
     if len(fixed) > k:
         raise UnmixError(f"fixed= has {len(fixed)} spectra, but k={k} counts them too. Raise k.")
     if len(start) not in (0, k):
@@ -79,12 +90,13 @@ def order_and_names(
         rank = linear_sum_assignment(-endmembers @ np.linalg.pinv(start.values))[1][len(fixed) :]
         own = [start.names[i] for i in np.sort(rank)]
     else:
-        rank, own = -free.mean(axis=1), [f"em{i + 1}" for i in range(len(free))]
+        unused = [name for i in range(len(endmembers)) if (name := f"em{i + 1}") not in fixed.names]
+        rank, own = -free.mean(axis=1), unused[: len(free)]
     order = np.concatenate([np.arange(len(fixed)), len(fixed) + np.argsort(rank)])
     return order, unique_names(fixed.names + own)
 
 
 def _padded(coord: xr.Variable, k: int) -> xr.Variable:
-    blank, dtype = (np.nan, float) if coord.dtype.kind in "iuf" else ("", object)
-    values = np.array([*coord.values, *[blank] * (k - coord.size)], dtype)
+    blank, dtype = (np.nan, float) if coord.dtype.kind in "iuf" else ("", str)
+    values = np.append(coord.values.astype(dtype), np.full(k - coord.size, blank))
     return xr.Variable("endmember", values, coord.attrs)

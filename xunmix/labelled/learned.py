@@ -97,8 +97,8 @@ def is_fit(spectra: object) -> bool:
 
 def spectral_variables(result: xr.Dataset, source: Source) -> dict[str, Array]:
     """The spectra that a result's model is made of, on the cube's bands; NaN where they end."""
-    whole = result.attrs.get("n_endmembers", result.sizes.get("endmember"))
-    if "endmember" not in result.dims or result.sizes["endmember"] != whole:
+    whole = result.attrs.get("n_endmembers", result.sizes["endmember"])
+    if result.sizes["endmember"] != whole:
         raise UnmixError(
             f"This result has lost some of its {whole} endmembers, so its model no longer holds. "
             "Apply the whole result, or pass result.endmembers to use them as known spectra."

@@ -33,6 +33,11 @@ _OTHER_MATERIALS = 10.0
 # The largest reflectance that is taken for a fraction; glint and snow exceed 1.
 _WHITE = 1.5
 
+_MULTIPLIED = "The spectra were multiplied by {:g} to match the units of the cube."
+_RADIANCE = (
+    "Radiance and raw counts need converting to reflectance before a reflectance library fits them."
+)
+
 
 class _Evidence(NamedTuple):
     typical: float  # median pixel over median spectrum
@@ -80,16 +85,34 @@ def library_scale(
     """
     if scale is not None:
         return _given(scale)
-    values, pixels = _with_signal(values, _SPECTRA), _with_signal(pixels, _PIXELS)
-    if not len(values) or not len(pixels):
-        return 1.0, None
     evidence = _weigh(values, pixels)
+    if evidence is None:
+        return 1.0, None
     if _same_units(evidence):
         return 1.0, _dim_note(evidence)
     factor = _plain_factor(evidence)
     if factor is None:
-        raise _doubt(evidence)
-    return factor, f"The spectra were multiplied by {factor:g} to match the units of the cube."
+        raise UnmixError(
+            f"{_doubt(evidence)} Pass scale= with the factor that puts the spectra in the "
+            f"cube's units, or scale=1 if the units are the same. {_RADIANCE}"
+        )
+    return factor, _MULTIPLIED.format(factor)
+
+
+def partial_scale(values: np.ndarray, pixels: np.ndarray) -> tuple[float, list[str], list[str]]:
+    """The factor, notes and cautions for spectra that may be only some of a scene's materials.
+
+    These may well be far darker than its pixels, as water is, so that is no error.
+    """
+    evidence = _weigh(values, pixels)
+    if evidence is None or _same_units(evidence):
+        return 1.0, [], []
+    if factor := _plain_factor(evidence):
+        return factor, [_MULTIPLIED.format(factor)], []
+    fix = "multiply the spectra by the factor that puts them in the cube's units"
+    if evidence.typical < 1:
+        raise UnmixError(f"{_doubt(evidence)} First {fix}. {_RADIANCE}")
+    return 1.0, [], [f"{_doubt(evidence)} They were taken for a dark material. If not, {fix}."]
 
 
 def _given(scale: float) -> tuple[float, str | None]:
@@ -113,7 +136,10 @@ def _with_signal(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[order]
 
 
-def _weigh(values: np.ndarray, pixels: np.ndarray) -> _Evidence:
+def _weigh(values: np.ndarray, pixels: np.ndarray) -> _Evidence | None:
+    values, pixels = _with_signal(values, _SPECTRA), _with_signal(pixels, _PIXELS)
+    if not len(values) or not len(pixels):
+        return None
     norms, brightness = np.linalg.norm(values, axis=1), np.linalg.norm(pixels, axis=1)
     # Nearly black spectra stand for shade, and are no measure of the library's brightness.
     lit = norms > np.quantile(norms, 0.9) / 100
@@ -213,12 +239,10 @@ def _dim_note(evidence: _Evidence) -> str | None:
     )
 
 
-def _doubt(evidence: _Evidence) -> UnmixError:
+def _doubt(evidence: _Evidence) -> str:
     ratio = evidence.fitted if evidence.conclusive else evidence.typical
-    return UnmixError(
+    return (
         f"The cube's values reach {evidence.pixels_top:.3g} and the spectra's "
         f"{evidence.spectra_top:.3g}: the pixels are about {ratio:.3g} times as bright, which is "
-        "not plainly a power of ten. Pass scale= with the factor that puts the spectra in the "
-        "cube's units, or scale=1 if the units are the same. Radiance and raw counts need "
-        "converting to reflectance before a reflectance library fits them."
+        "not plainly a power of ten."
     )

@@ -76,7 +76,7 @@ VARIABLES = {
     "candidate_angle": Variable(("endmember", "candidate"), "spectral angle to the candidate"),
     "candidate_probability": Variable(("endmember", "candidate"), "share of draws closest to it"),
 }
-OWN_DIMS = frozenset(dim for row in VARIABLES.values() for dim in row.dims) - {BAND, PIXELS}
+OWN_NAMES = frozenset(VARIABLES).union(*(row.dims for row in VARIABLES.values())) - {BAND, PIXELS}
 
 
 def require_result(result: xr.Dataset | xr.DataArray, *names: str) -> xr.Dataset:

@@ -52,6 +52,7 @@ class Source:
 
     @classmethod
     def of(cls, obj: xr.DataArray | xr.Dataset, variable: str | None = None) -> "Source":
+        _require_cube(obj, variable)
         cube = pick_cube(obj, variable)
         layout = find_layout(cube)
         _check(cube, layout)
@@ -153,6 +154,18 @@ def _warn_of_rereading(pixels: Pixels, layout: Layout) -> None:
         )
 
 
+def _require_cube(obj: object, variable: str | None) -> None:
+    if not isinstance(obj, xr.DataArray | xr.Dataset):
+        raise UnmixError(
+            f"The cube is a {type(obj).__name__}. Pass a DataArray, as xunmix.open_cube returns."
+        )
+    if variable is None and isinstance(obj, xr.Dataset) and {"endmembers", "band_used"} <= {*obj}:
+        raise UnmixError(
+            "This is a result, and the call needs a cube. To apply the result to a cube, use "
+            "cube.unmix.abundances(result)."
+        )
+
+
 def _check(cube: xr.DataArray, layout: Layout) -> None:
     if cube.dtype.kind not in "iuf":
         raise UnmixError(f"The cube holds {cube.dtype} values. Convert it with .astype(float).")
@@ -166,5 +179,5 @@ def _check(cube: xr.DataArray, layout: Layout) -> None:
             f"The cube has {cube.sizes[layout.band]} bands, and the limit is {MOST_BANDS}. Bin "
             "them with .coarsen(), or name the right dimension with label(band=...)."
         )
-    for name in (schema.OWN_DIMS | {*schema.VARIABLES}) & {*cube.dims}:
+    for name in schema.OWN_NAMES & {*cube.dims}:
         raise UnmixError(f"Results use the name {name!r}. Change it: .rename({name}='pixel').")

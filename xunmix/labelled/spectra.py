@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xunmix.errors import UnmixError
@@ -42,6 +43,8 @@ def _as_data_array(spectra: Any) -> xr.DataArray:
             raise UnmixError(f"This Dataset has no variable 'endmembers'. {_FORMS}")
         described = [name for name in ("wavelength", "fwhm") if name in spectra]
         return spectra.set_coords(described)["endmembers"]
+    if isinstance(spectra, pd.DataFrame) and spectra.index.inferred_type == "string":
+        return _as_data_array(spectra.to_numpy()).assign_coords(endmember=list(spectra.index))
     try:
         values = np.ma.filled(np.ma.asarray(spectra, np.float64), np.nan)
     except (TypeError, ValueError) as error:

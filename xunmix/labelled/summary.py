@@ -10,6 +10,7 @@ import xarray as xr
 
 from xunmix.core.prior import AbundancePrior
 from xunmix.labelled import schema
+from xunmix.labelled.intact import intact
 from xunmix.model import Model
 
 _COLUMNS = ("settled", "rhat", "ess", "widening", "match_angle")
@@ -52,13 +53,11 @@ class Summary:
 
 def summary(result: xr.Dataset) -> Summary:
     """Nothing here computes a lazy map."""
-    result = schema.require_result(result, "endmembers", "band_used")
-    if "endmember" not in result.dims:
-        result = result.assign_coords(endmember=[result["endmember"].item()])
+    result = intact(result, "endmembers", "band_used")
     band, index = schema.band_dim(result), pd.Index(result["endmember"].values, name="endmember")
     columns = {"mean_value": result["endmembers"].mean(band).values}
     if "endmembers_sd" in result:
-        columns["typical_sd"] = result["endmembers_sd"].median(band).values
+        columns["typical_sd"] = result["endmembers_sd"].compute().median(band).values
     if "face_weight" in result and result.sizes["endmember"] == result.attrs.get("n_endmembers"):
         spread = min(float(result["brightness_sd"]), 1.0)
         columns["absent_from"] = AbundancePrior(result["face_weight"].values, spread).absent_share()

@@ -11,7 +11,7 @@ from xunmix.core.learned import Learned
 from xunmix.core.starts import METHODS
 from xunmix.labelled import checks
 from xunmix.labelled.assemble import assemble
-from xunmix.labelled.blind import FIT_PIXELS, MOST_ENDMEMBERS, count_in, require_room
+from xunmix.labelled.blind import FIT_PIXELS, count_in, require_room
 from xunmix.labelled.learned import maps_of, pixel_sample
 from xunmix.labelled.source import Source
 
@@ -40,7 +40,7 @@ def count(source: Source, seed: int) -> xr.Dataset:
 
 
 def extract(source: Source, k: int, method: str, seed: int) -> xr.Dataset:
-    checks.whole_number("k", k, 2, MOST_ENDMEMBERS)
+    k = checks.n_endmembers(k)
     checks.one_of("method", method, METHODS)
     sample = source.sample(_SEARCHED_PIXELS, checks.whole_number("seed", seed, 0), k)
     require_room(sample, k, sample.values[:0])

@@ -15,14 +15,15 @@ from xunmix.core.totals import Sums, shift_of_totals, sum_zones
 from xunmix.errors import UnmixError
 from xunmix.labelled import checks, schema
 from xunmix.labelled.georef import pixel_area
+from xunmix.labelled.intact import intact
 from xunmix.labelled.zones import zone_codes
 from xunmix.tiles.progress import compute
 
 
 def totals(result: xr.Dataset, zones: Any, interval: float | None) -> pd.DataFrame:
-    result = schema.require_result(result, "abundances")
-    if "endmember" not in result.dims:
-        result = result.drop_dims("draw", errors="ignore").expand_dims("endmember")
+    result = intact(result, "abundances")
+    if not result["abundances"].size:
+        raise UnmixError(f"The result is empty: {dict(result.sizes)}. Check the selection.")
     level = checks.interval_level(
         result.attrs.get("interval", 0.9) if interval is None else interval
     )
@@ -85,19 +86,8 @@ def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
     """Pixel errors partly cancel in a sum. The endmembers' error, which all share, does not."""
     alike = np.minimum(float(result.get("correlated_pixels", 1.0)), np.maximum(sums.count, 1))
     variance = sums.variance * alike[:, None]
-    whole = result.attrs.get("n_endmembers", result.sizes["endmember"])
-    if result.sizes["endmember"] != whole and result.attrs.get("method") == "sample":
-        raise UnmixError(
-            f"An interval needs all {whole} endmembers of the posterior. Call totals() on the "
-            "whole result, and select from the table."
-        )
-    if "endmembers_draws" in result:
-        band = schema.band_dim(result)
-        draws = result["endmembers_draws"].transpose(..., "endmember", band).values
-        used = result["band_used"].values
-        metric = np.hypot(result["noise_sd"].values, float(result["scatter_sd"]))[used]
-        draws = draws[..., used].reshape(-1, whole, used.sum()) / metric
-        variance += shift_of_totals(sums, draws).var(axis=0)
+    if "endmembers_draws" in result or result.attrs.get("method") == "sample":
+        variance += shift_of_totals(sums, _whitened_draws(result)).var(axis=0)
     sd, reach = np.sqrt(variance), ndtri(0.5 + level / 2)
     bounded = result.attrs.get("constraint") != "none"
     most = sums.weight[:, None] if result.attrs.get("constraint") in ("full", "scaled") else np.inf
@@ -106,3 +96,23 @@ def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
         "share_lower": np.maximum(sums.total - reach * sd, 0 if bounded else -np.inf),
         "share_upper": np.minimum(sums.total + reach * sd, most),
     }
+
+
+def _whitened_draws(result: xr.Dataset) -> Array:
+    """(draw, endmember, used band). An interval from a part of them would be too narrow."""
+    k = result.attrs.get("n_endmembers", result.sizes["endmember"])
+    kept = {"endmembers_draws", "band_used", "noise_sd", "scatter_sd"} <= {*result}
+    if not (
+        kept
+        and result.sizes["endmember"] == k
+        and result.sizes["draw"] > 1
+        and result["band_used"].sum() >= k - 1
+    ):
+        raise UnmixError(
+            f"An interval needs all {k} endmembers of the posterior, with their draws and bands. "
+            "Call totals() on the whole result, and select from the table."
+        )
+    used = result["band_used"].values
+    draws = result["endmembers_draws"].transpose(..., "endmember", schema.band_dim(result)).values
+    metric = np.hypot(result["noise_sd"].values, float(result["scatter_sd"]))[used]
+    return draws[..., used].reshape(-1, k, used.sum()) / metric

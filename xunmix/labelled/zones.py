@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from xunmix.errors import UnmixError
+from xunmix.labelled.matching import on_pixels_of
 
 MOST_ZONES = 10_000
 
@@ -15,9 +16,7 @@ def zone_codes(zones: Any, pixel: xr.DataArray) -> tuple[xr.DataArray, list]:
     """Codes that broadcast against the map ``pixel``, -1 outside all zones, and their labels."""
     if zones is None:
         return xr.DataArray(0), ["all"]
-    if isinstance(zones, str) and zones in pixel.dims:
-        zones = pixel[zones].reset_coords(drop=True)
-    zones = _on_grid(zones, pixel)
+    zones = _named(zones, pixel) if isinstance(zones, str) else _on_grid(zones, pixel)
     values = zones.values
     if values.dtype == bool:
         return zones.copy(data=values.astype(np.int8) - 1), ["inside"]
@@ -35,29 +34,22 @@ def zone_codes(zones: Any, pixel: xr.DataArray) -> tuple[xr.DataArray, list]:
     return zones.copy(data=codes.reshape(values.shape)), list(labels.astype(values.dtype))
 
 
+def _named(name: str, pixel: xr.DataArray) -> xr.DataArray:
+    if name not in pixel.dims and name not in pixel.coords:
+        choices = sorted({*map(str, pixel.dims), *(str(c) for c in pixel.coords if pixel[c].ndim)})
+        raise UnmixError(f"The maps have no dimension or coordinate {name!r}. They have {choices}.")
+    return xr.DataArray(pixel[name].values, dims=pixel[name].dims)
+
+
 def _on_grid(zones: Any, pixel: xr.DataArray) -> xr.DataArray:
-    if not isinstance(zones, xr.DataArray) and np.shape(zones) == pixel.shape:
+    if not isinstance(zones, xr.DataArray | xr.Dataset) and np.shape(zones) == pixel.shape:
         return xr.DataArray(zones, dims=pixel.dims)
     if isinstance(zones, xr.DataArray):
-        zones = zones.squeeze(
-            [dim for dim in zones.dims if dim not in pixel.dims and zones.sizes[dim] == 1]
-        )
-    if not isinstance(zones, xr.DataArray) or any(
-        pixel.sizes.get(d) != n for d, n in zones.sizes.items()
-    ):
+        lone = [dim for dim, size in zones.sizes.items() if dim not in pixel.dims and size == 1]
+        zones = zones.squeeze(lone)
+    if not isinstance(zones, xr.DataArray) or not {*zones.dims} <= {*pixel.dims}:
         raise UnmixError(
             f"The zones must lie on the result's pixels, {dict(pixel.sizes)}. Pass a DataArray of "
             "labels or of true and false with those dimensions, or the name of one of them."
         )
-    for dim in set(zones.indexes) & set(pixel.indexes):
-        ours, theirs = pixel[dim].values, zones[dim].values
-        step = np.abs(np.diff(ours)).min(initial=np.inf) if ours.dtype.kind == "f" else 0
-        options = {"method": "nearest", "tolerance": step / 10} if 0 < step < np.inf else {}
-        try:
-            zones = zones if np.array_equal(ours, theirs) else zones.sel({dim: ours}, **options)
-        except KeyError:
-            raise UnmixError(
-                f"The zones have other {dim} coordinates than the result. Put them on its grid, "
-                "as with zones.rio.reproject_match(result)."
-            ) from None
-    return zones
+    return on_pixels_of(pixel, zones, "The map of zones", zones.dims)
