@@ -85,7 +85,8 @@ def learn_errors(classes: Classes, pixels: Array, level: float, seed: int) -> Cl
 def _trials(classes: Classes, pixels: Array, rng: np.random.Generator) -> _Trials:
     scene = classes.solve(pixels)[1]
     brightness = scene.brightness.clip(0.01, classes.library.total)
-    truths, fits = zip(*(_try(classes, brightness, *rung, rng) for rung in _LADDER), strict=True)
+    tried = [_try(classes, brightness, withheld, bend, rng) for withheld, bend in _LADDER]
+    truths, fits = zip(*tried, strict=True)
     shares = _rung_shares([fit.misfit for fit in fits], scene.misfit)
     joined = Fit(*map(np.concatenate, zip(*fits, strict=True)))
     return _Trials(np.concatenate(truths), joined, np.repeat(shares, len(truths[0])))
@@ -166,7 +167,8 @@ def _regress(shared: Array, own: Array, squares: Array, weights: Array) -> Array
 def _reach(errors: ClassErrors, trials: _Trials, level: float) -> float:
     """Set on the classes that are present: a bound at zero holds the absent ones for free."""
     wrong = trials.truth - trials.fit.fractions
-    spread = np.where(wrong < 0, *errors.sides(trials.fit))
+    below, above = errors.sides(trials.fit)
+    spread = np.where(wrong < 0, below, above)
     counted = trials.truth > 0
     ratios = np.abs(wrong[counted]) / np.maximum(spread[counted], 1e-12)
     counts = np.broadcast_to(trials.weights[:, None], counted.shape)[counted]

@@ -49,7 +49,7 @@ def pack(value: Any) -> bytes | None:
         return None
     content = io.BytesIO()
     for each in (np.array(list(named), str), *arrays):
-        np.save(content, each, allow_pickle=False)
+        np.save(content, np.asarray(each), allow_pickle=False)
     return content.getvalue()
 
 
