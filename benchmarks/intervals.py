@@ -28,8 +28,8 @@ def agreement(case, side, **options):
         matched(case.cube.where(mask).unmix(len(case.spectra), **options), case.spectra)
         for mask in (black, ~black)
     )
-    joint = ndtri(0.95) * np.hypot(one.endmembers_sd, other.endmembers_sd)
-    agree = (abs(one.endmembers - other.endmembers) <= joint).mean()
+    joint = ndtri(0.95) * np.hypot(one.endmembers_sd.values, other.endmembers_sd.values)
+    agree = (abs(one.endmembers.values - other.endmembers.values) <= joint).mean()
     return float(agree), relative_width(one)
 
 

@@ -14,11 +14,13 @@ from xunmix.core.edges import facet_doubts
 from xunmix.core.general import GeneralFit
 from xunmix.core.jit import Array
 from xunmix.core.mixture import Evaluation, Problem, capped_scale, maximise, reported_spectra
+from xunmix.core.noise import rms
 
 _HALVES, _BLOCKS, _STEPS = 12, 32, 8
 _MOST_PIXELS = 3072
 _CHANCE = 3.0  # the halves' variance over the posterior's, which a true model stays under
-_AMBIGUITY = 0.5  # of the scatter; set by the coverage on scenes whose materials vary
+# Shares of the scatter and of the shade, set by the coverage on scenes whose materials vary.
+_AMBIGUITY, _OWN_BRIGHTNESS = 0.6, 0.17
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,21 @@ class Widening:
         )
         errors += slides @ endmembers - slides.sum(axis=3, keepdims=True) * endmembers
         if subspace.scatter:
-            offsets = rng.standard_normal((*size, k, len(subspace.decoder)))
-            errors += _AMBIGUITY * math.sqrt(subspace.cap) * offsets @ subspace.decoder
+            errors += self._centres(size, rng)
         errors += rng.standard_normal((*size, k, 1)) * self.sharper
         errors[:, :, : len(self.fit.problem.fixed)] = 0
         return errors - errors.mean(axis=(0, 1))
+
+    def _centres(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        """A material that varies has no one spectrum, and its own brightness passes for shade."""
+        subspace, endmembers = self.fit.problem.subspace, self.fit.endmembers
+        lengths = np.linalg.norm(endmembers, axis=1, keepdims=True)
+        offsets = rng.standard_normal((*size, len(lengths), len(subspace.decoder)))
+        offsets *= _AMBIGUITY * math.sqrt(subspace.cap) * lengths / rms(lengths)
+        stretches = (
+            rng.standard_normal((*size, len(lengths), 1)) * self.fit.best.mixture.prior.spread
+        )
+        return offsets @ subspace.decoder + _OWN_BRIGHTNESS * stretches * endmembers
 
 
 def _refit(

@@ -1,7 +1,7 @@
 """The files at the top of a zarr store, without which nothing opens it."""
 
 import json
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from xunmix.errors import UnmixError
 from xunmix.io.store.folders import Folder
@@ -14,7 +14,7 @@ ROOT_FILES = (".zattrs", ".zmetadata", ".zgroup", "zarr.json")
 
 class Root(NamedTuple):
     attrs: dict
-    zarr_format: int
+    zarr_format: Literal[2, 3]
 
     @property
     def is_result(self) -> bool:
