@@ -1,0 +1,86 @@
+"""The default model, with no tuning, on scenes of every kind."""
+
+import numpy as np
+import pytest
+import scenes
+import xarray as xr
+from blind import angle, rmse
+from scenes import Case, hard_scene, simulated, stored
+
+import xunmix
+from xunmix.metrics import matched, spectral_angles
+
+
+@pytest.fixture(autouse=True)
+def simulated_library(monkeypatch):
+    """So that the hard scenes need no real data."""
+    spectra = xunmix.datasets.mixtures(40, n_pixels=1, n_bands=60).endmembers.values - 0.25
+    monkeypatch.setattr(scenes, "library", lambda name: spectra)
+
+
+@pytest.mark.parametrize(
+    ("name", "snr", "most_angle", "most_rmse"),
+    [("samson", None, 1.5, 0.035), ("jasper", None, 3.0, 0.06), ("misicnet_sim1", 30, 0.7, 0.02)],
+)
+def test_standard_scenes(real_data, name, snr, most_angle, most_rmse):
+    case = stored(name, snr)
+    result = case.cube.unmix.nmf(len(case.spectra), seed=3)
+    assert angle(result, case) < most_angle
+    assert rmse(result, case, by_peak=snr is None) < most_rmse
+    assert abs(case.cube.unmix.count().n_endmembers - len(case.spectra)) <= 1
+
+
+def test_small_targets_on_a_varied_meadow(real_data):
+    folder = real_data / "files" / "dlr_hysu"
+    cube = xunmix.open_cube(folder / "All.tif").load()
+    known = cube.unmix.abundances(xunmix.open_library(folder / "DLR_HySU_HS_library_ASCII.txt"))
+    assert spectral_angles(cube.unmix.nmf(7), known.endmembers).max() < 3
+
+
+def test_clean_mixes_drop_every_term():
+    case = simulated(max_abundance=0.8, seed=5)
+    result = case.cube.unmix.nmf(3)
+    assert angle(result, case) < 0.35
+    assert not (result.face_weight.any() or result.brightness_sd or result.scatter_sd)
+    assert result.tail_freedom == np.inf
+    assert np.ptp(result.noise_sd.values) == 0
+
+
+@pytest.mark.parametrize(
+    ("effects", "most_angle", "term"),
+    [
+        (("shade",), 0.3, "brightness_sd"),
+        (("variation",), 1.2, "scatter_sd"),
+        (("coloured", "outliers"), 0.3, "face_weight"),
+        (("rare",), 0.6, "face_weight"),
+    ],
+)
+def test_each_departure_is_learned(effects, most_angle, term):
+    case = hard_scene("simulated", 4, "patches", effects, seed=1)
+    result = case.cube.unmix.nmf(4)
+    assert angle(result, case) < most_angle
+    assert (result[term] > 0.005).all()
+    assert (np.ptp(result.noise_sd.values) > 0) == ("coloured" in effects)
+
+
+def test_shade_leaves_the_endmembers_at_their_true_length():
+    scene = xunmix.datasets.mixtures(4, n_pixels=3000, snr=40)
+    shade = np.random.default_rng(0).normal(1, 0.2, (3000, 1))
+    result = matched((scene.cube * shade).unmix.nmf(4), scene.endmembers)
+    assert result.brightness.mean() == pytest.approx(1, abs=0.01)
+    assert np.allclose(result.endmembers.mean("band"), scene.endmembers.mean("band"), rtol=0.05)
+
+
+def test_a_rare_pure_material_among_well_mixed_ones_keeps_its_spectrum():
+    rng = np.random.default_rng(2)
+    spectra = simulated(7, n_pixels=1).spectra
+    fractions = np.pad(rng.dirichlet(np.ones(6), 4000), ((0, 0), (0, 1)))
+    fractions[:20] = np.eye(7)[6]
+    values = scenes.with_noise(fractions @ spectra, 35, rng)
+    case = Case(xr.DataArray(values, dims=("pixel", "band")), spectra, fractions)
+    assert spectral_angles(case.cube.unmix.nmf(7), spectra).max() < 0.6
+
+
+@pytest.mark.parametrize("k", range(2, 11))
+def test_count_of_synthetic_scenes(k):
+    assert simulated(k, seed=50 + k).cube.unmix.count().n_endmembers == k

@@ -1,0 +1,54 @@
+"""Intervals where the model does not hold."""
+
+import numpy as np
+import pytest
+from intervals import agreement, coverages
+from scenes import simulated, stored
+from scipy.ndimage import uniform_filter
+
+from xunmix import Model
+from xunmix.core.edges import crowding
+from xunmix.core.neighbours import correlated_pixels
+from xunmix.core.widening import block_labels
+
+QUICK = {"draws": 60, "chains": 2}
+pytestmark = pytest.mark.filterwarnings("ignore:The chains did not converge")
+
+
+def test_a_true_model_is_not_widened():
+    assert simulated(3, n_pixels=1000, seed=4).cube.unmix(3, **QUICK).widening.max() < 1.25
+
+
+def test_crowded_mixes_are_covered_only_with_widening():
+    case = simulated(3, concentration=2, snr=35, seed=8)
+    wide, pure = (coverages(case, model=Model(widen=on), **QUICK) for on in (True, False))
+    assert min(wide[:2]) > 0.8
+    assert pure[0] < 0.5
+
+
+@pytest.mark.filterwarnings("ignore:The data do not settle")
+def test_two_halves_of_a_real_scene_agree(real_data):
+    assert agreement(stored("jasper"), 20, **QUICK)[0] > 0.8
+
+
+@pytest.mark.parametrize(("concentration", "sign"), [(0.5, 1), (1, 0), (2, -1)])
+def test_crowding_follows_the_concentration(concentration, sign):
+    fractions = np.random.default_rng(0).dirichlet(np.full(4, concentration), 3000)
+    assert (np.sign(crowding(fractions, np.ones_like(fractions))) == sign).all()
+
+
+@pytest.mark.parametrize("side", [1, 3])
+def test_correlated_pixels_is_the_area_of_a_box_filter(side):
+    rng = np.random.default_rng(0)
+    noise = uniform_filter(rng.standard_normal((80, 80, 12)), (side, side, 1), mode="wrap")
+    order = rng.permutation(6400)
+    places = np.column_stack(np.divmod(order, 80))
+    found = correlated_pixels(noise.reshape(-1, 12)[order], rng.random((2, 12)), places)
+    assert found == pytest.approx(side**2, rel=0.25)
+
+
+def test_blocks_are_compact_and_equal():
+    places = np.argwhere(np.ones((32, 64)))
+    labels = block_labels(places, 32)
+    assert (np.bincount(labels) == 64).all()
+    assert all(np.ptp(places[labels == label], axis=0).max() == 7 for label in range(32))
