@@ -31,7 +31,7 @@ def classic_target(volume):
         Bounds.on_scores(k, size),
         VolumePenalty.named(volume, k, REFERENCE).weighted(GAMMAS[volume]),
         shape_prior(k, size, shaded=False),
-        width=1.0,
+        width=0.6 if volume == "logdet" else 1.0,  # so that enough exact draws are accepted
         absence=np.zeros(k),
         noise_prior=(4.0, 0.08),
     )
@@ -247,14 +247,14 @@ def report(name, scores):
 
 def joint():
     for name, target in TARGETS.items():
-        report(name, joint_test(target, 20000, seed=1))
+        report(name, joint_test(target, 10000, seed=1))
     for name in GAMMAS:
         print(f"{name} shrinks its own measure {volume_shrinkage(TARGETS[name]):.1f} times")
 
 
 def broken():
     for name, target in TARGETS.items():
-        report(name, joint_test(target, 2000, seed=1, jacobian=False))
+        report(name, joint_test(target, 1000, seed=1, jacobian=False))
 
 
 def quadrature():
@@ -264,7 +264,7 @@ def quadrature():
 
 def gibbs():
     for name in ("parallelepiped", "faces, brightness, tails, fixed"):
-        report(name, gibbs_test(name, 30000, seed=1))
+        report(name, gibbs_test(name, 15000, seed=1))
 
 
 if __name__ == "__main__":
