@@ -1,6 +1,7 @@
 """The ``xunmix`` command: a thin layer over the Python calls."""
 
 import argparse
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -19,6 +20,9 @@ from xunmix.labelled.describe import describe_cube
 
 _DEMO_TITLE = "Simulated kernels of xunmix demo"
 _HEAD_BYTES = 4096
+_OTHER_FORMATS = (".tif", ".tiff", ".nc", ".h5", ".hdr", ".csv", ".html")
+# Arguments that are flags too, but not within the call that a message spells out.
+_VALUED = r"(?<!\()(?:band|by|constraint|scale|variable)"
 _LIBRARY_OPTIONS = ("by", "sparse", "constraint", "scale")
 
 
@@ -40,7 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _as_flags(message: str) -> str:
     for name in ("overwrite", "resume", "sparse"):
         message = message.replace(f"{name}=True", f"--{name}")
-    return message
+    message = re.sub(rf"\b({_VALUED})=(?=[\w'\"])", r"--\1 ", message)
+    return re.sub(rf"\b({_VALUED})=", r"--\1", message)
 
 
 def _demo(options: argparse.Namespace) -> None:
@@ -106,6 +111,8 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _check_run(options: argparse.Namespace) -> None:
+    if (suffix := Path(options.output).suffix.lower()) in _OTHER_FORMATS:
+        raise UnmixError(f"The output is a zarr store, and no {suffix} file. End it in .zarr.")
     if options.library and (options.k is not None or options.classic):
         raise UnmixError(
             "--library maps known spectra, so -k and --classic do not apply. Drop them."

@@ -68,11 +68,11 @@ def assemble(
 def band_coords(source: Source) -> dict[Hashable, xr.Variable]:
     band = source.layout.band
     own = {
-        name: xr.Variable(band, coord.values, _plain(coord.attrs))
+        name: xr.Variable((band,), coord.values, _plain(coord.attrs))
         for name, coord in source.cube.coords.items()
         if coord.dims == (band,)
     }
-    return {**standard_band_coords(source.cube, band), **own}
+    return dict([*standard_band_coords(source.cube, band).items(), *own.items()])
 
 
 def _plain(attrs: Mapping) -> dict:

@@ -114,7 +114,7 @@ def find_endmembers(source: Source, request: Request) -> Found:
     order, names = order_and_names(fit.learned.endmembers, fixed, start)
     notes += fit_notes(fit, model, sample)
     attrs = _attrs(request, fit, sample)
-    cautions = fixed.cautions + doubt_cautions(fit, order, names)
+    cautions = doubt_cautions(fit, order, names)
     return Found(fit, sample, order, names, fixed.padded_coords(k), attrs, notes, cautions)
 
 

@@ -26,15 +26,15 @@ class GivenSpectra:
     names: list[str]
     coords: dict[Hashable, xr.Variable]
     notes: list[str]
-    cautions: list[str]
 
     @classmethod
     def of(cls, aligned: Aligned | None, sample: Sample) -> "GivenSpectra":
         if aligned is None:
-            return cls(sample.values[:0], [], {}, [], [])
+            return cls(sample.values[:0], [], {}, [])
         values = aligned.values[:, sample.used]
-        factor, notes, cautions = partial_scale(values, sample.values)
-        return cls(values * factor, aligned.names, aligned.coords, aligned.notes + notes, cautions)
+        factor, note = partial_scale(values, sample.values)
+        notes = [*aligned.notes, *([note] if note else [])]
+        return cls(values * factor, aligned.names, aligned.coords, notes)
 
     def __len__(self) -> int:
         return len(self.values)

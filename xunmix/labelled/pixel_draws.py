@@ -47,7 +47,7 @@ def check_size(source: Source, n_draws: int, k: int) -> None:
 def with_pixel_draws(
     result: xr.Dataset, source: Source, learned: Learned, used: Array, rng: np.random.Generator
 ) -> xr.Dataset:
-    model, shape = learned.pixel_model(), np.shape(learned.draws)
+    model, shape = learned.pixel_model(), np.asarray(learned.draws).shape
     check_size(source, shape[0] * shape[1], shape[2])
     kernel = _Scores(model, used, source.nodata)
     scores = np.asarray(map_pixels(kernel, source.pixels)).reshape(len(model.encoder), -1).T

@@ -48,7 +48,8 @@ def sample(source: Source, request: Request, sampling: Sampling) -> xr.Dataset:
     halving, drawing, for_pixels, *chains = np.random.SeedSequence(request.seed).spawn(
         3 + sampling.chains
     )
-    frame, widening, values = frame_of(fit, model), None, {}
+    frame, widening = frame_of(fit, model), None
+    values: dict[str, Any] = {}
     if model.widen and isinstance(fit.detail, GeneralFit) and len(fit.rows) >= _FEWEST_TO_HALVE:
         places, pixels = source.places(found.sample.position[fit.rows]), fit.detail.problem.pixels
         widening = Widening.of(fit.detail, places, np.random.default_rng(halving))
@@ -110,7 +111,7 @@ def _endmember_variables(draws: Draws, level: float) -> dict[str, Array]:
 
 def _noise_variables(draws: Draws, level: float) -> dict[str, Array]:
     ratio, noise_sd = draws.noise_ratio, draws.fit.learned.noise_sd
-    spread, bounds = ratio.std(), np.quantile(ratio, [0.5 - level / 2, 0.5 + level / 2])
+    spread, bounds = float(ratio.std()), np.quantile(ratio, [0.5 - level / 2, 0.5 + level / 2])
     if np.ptp(noise_sd):  # each band has its own variance, from its own regression on the others
         spread = 1 / math.sqrt(2 * max(len(draws.fit.rows) - len(noise_sd), 1))
         bounds = ratio.mean() * np.exp(np.array([-1, 1]) * ndtri(0.5 + level / 2) * spread)

@@ -99,20 +99,21 @@ def library_scale(
     return factor, _MULTIPLIED.format(factor)
 
 
-def partial_scale(values: np.ndarray, pixels: np.ndarray) -> tuple[float, list[str], list[str]]:
-    """The factor, notes and cautions for spectra that may be only some of a scene's materials.
+def partial_scale(values: np.ndarray, pixels: np.ndarray) -> tuple[float, str | None]:
+    """As :func:`library_scale`, for spectra that may be only some of a scene's materials.
 
     These may well be far darker than its pixels, as water is, so that is no error.
     """
     evidence = _weigh(values, pixels)
     if evidence is None or _same_units(evidence):
-        return 1.0, [], []
+        return 1.0, None
     if factor := _plain_factor(evidence):
-        return factor, [_MULTIPLIED.format(factor)], []
+        return factor, _MULTIPLIED.format(factor)
     fix = "multiply the spectra by the factor that puts them in the cube's units"
-    if evidence.typical < 1:
+    only_spectra_are_fractions = evidence.spectra_top <= _WHITE < evidence.pixels_top / 2
+    if only_spectra_are_fractions or not 1 < evidence.typical < 1 / _WATER_AGAINST_LAND[0]:
         raise UnmixError(f"{_doubt(evidence)} First {fix}. {_RADIANCE}")
-    return 1.0, [], [f"{_doubt(evidence)} They were taken for a dark material. If not, {fix}."]
+    return 1.0, f"{_doubt(evidence)} They were taken for a dark material. If not, {fix}."
 
 
 def _given(scale: float) -> tuple[float, str | None]:

@@ -180,4 +180,7 @@ def _check(cube: xr.DataArray, layout: Layout) -> None:
             "them with .coarsen(), or name the right dimension with label(band=...)."
         )
     for name in schema.OWN_NAMES & {*cube.dims}:
-        raise UnmixError(f"Results use the name {name!r}. Change it: .rename({name}='pixel').")
+        raise UnmixError(
+            f"Results use the name {name!r}. If this is a cube and no result, change it: "
+            f".rename({name}='pixel')."
+        )

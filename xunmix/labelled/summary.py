@@ -55,9 +55,9 @@ def summary(result: xr.Dataset) -> Summary:
     """Nothing here computes a lazy map."""
     result = intact(result, "endmembers", "band_used")
     band, index = schema.band_dim(result), pd.Index(result["endmember"].values, name="endmember")
-    columns = {"mean_value": result["endmembers"].mean(band).values}
+    columns = {"mean_value": result["endmembers"].mean([band]).values}
     if "endmembers_sd" in result:
-        columns["typical_sd"] = result["endmembers_sd"].compute().median(band).values
+        columns["typical_sd"] = result["endmembers_sd"].compute().median([band]).values
     if "face_weight" in result and result.sizes["endmember"] == result.attrs.get("n_endmembers"):
         spread = min(float(result["brightness_sd"]), 1.0)
         columns["absent_from"] = AbundancePrior(result["face_weight"].values, spread).absent_share()
