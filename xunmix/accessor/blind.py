@@ -142,7 +142,7 @@ class BlindMethods(Methods):
         Dataset
             ``n_endmembers``, and the evidence along ``k``. A direction with ``over_noise`` above
             one is signal. Where dozens are, as in real scenes, the count is the last whose
-            ``over_rest`` is above one, and the weaker ones are taken as the materials' variation.
+            ``over_rest`` is above 1.2, and the weaker ones are taken as the materials' variation.
 
         Examples
         --------

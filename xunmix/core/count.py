@@ -12,6 +12,8 @@ from xunmix.core import noise
 from xunmix.core.jit import Array
 from xunmix.core.subspace import CLEAR, white_variance
 
+_NOISY = 5.0  # times the typical band's noise
+_STANDS_OUT, _MOST_AMONG_SCATTER = 1.2, 12
 _CLIFF = 5.0  # the weakest direction over the least that shows, if nothing follows it
 _EVEN = 1 / 25**2  # the weakest direction over the strongest contrast, among like materials
 
@@ -36,8 +38,9 @@ def count_materials(pixels: Array, most: int) -> Count:
     variance = white_variance(whitened, n_pixels, 1, min(n_bands, n_pixels) * 2 // 3)
     edge = variance * noise.noise_edge(n_pixels, n_bands) * (1 + (CLEAR - 1) / 3)
     n_directions = max(int((whitened > edge).sum()), 1)
-    # Whitening would let quiet bands decide what matters, so strengths are in the cube's units.
-    sizes = noise.principal_axes(pixels)[0]
+    # Whitening would let quiet bands decide what matters, so only the noisiest are turned down.
+    damping = np.maximum(shape / (_NOISY * np.median(shape)), 1)
+    sizes, shape = noise.principal_axes(pixels / damping)[0], shape / damping
     signal = np.maximum(sizes - variance * np.mean(shape**2), 0) * (
         np.arange(n_bands) < n_directions
     )
@@ -47,8 +50,10 @@ def count_materials(pixels: Array, most: int) -> Count:
     ends_cleanly = weakest > _CLIFF * (edge - variance) / 2 or weakest > _EVEN * whitened[1:2].sum()
     count = n_directions
     if not (ends_cleanly and n_directions <= most) and n_directions > 3:
-        candidates = over_rest[: min(max(n_directions // 2, 3), most)]
-        count = max(int(np.flatnonzero(candidates >= min(1, candidates.max()))[-1]) + 1, 2)
+        candidates = over_rest[: min(max(n_directions // 2, 3), _MOST_AMONG_SCATTER)]
+        count = max(
+            int(np.flatnonzero(candidates >= min(_STANDS_OUT, candidates.max()))[-1]) + 1, 2
+        )
     shown = slice(min(max(2 * count, 12), most))
     residual = np.sqrt(_sums_after(sizes) / n_bands)
     return Count(count, n_directions, whitened[shown] / edge, over_rest[shown], residual[shown])

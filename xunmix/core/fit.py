@@ -48,9 +48,7 @@ def fit_point(
         return _classic(pixels, k, model, rng, fixed, start, solver)
     fit = fit_general(pixels, k, model, rng, fixed, start)
     subspace = fit.problem.subspace
-    learned = Learned.general(
-        np.concatenate([fixed, fit.endmembers[len(fixed) :]]), fit.best.mixture, subspace
-    )
+    learned = Learned.general(_with_exact(fixed, fit.endmembers), fit.best.mixture, subspace)
     doubts = find_doubts(fit.problem, fit.best, fit.others, model)
     return PointFit(
         fit,
@@ -84,7 +82,7 @@ def _classic(
     problem, best = fit_from(problem, problem.subspace.scores(fit.balanced * fit.noise_sd), model)
     return PointFit(
         fit,
-        Learned.plain(fit.endmembers, "full", fit.noise_sd),
+        Learned.plain(_with_exact(fixed, fit.endmembers), "full", fit.noise_sd),
         np.arange(len(pixels)),
         len(fixed),
         0,
@@ -92,6 +90,10 @@ def _classic(
         fit.path.converged,
         find_doubts(problem, best, [], model),
     )
+
+
+def _with_exact(fixed: Array, endmembers: Array) -> Array:
+    return np.concatenate([fixed, endmembers[len(fixed) :]])
 
 
 def purest_pixels(pixels: Array, k: int, method: str, rng: np.random.Generator) -> Array:

@@ -42,7 +42,7 @@ def learn_around(
     problem = pose(pixels[:SEARCH_PIXELS], subspace, model, endmembers)
     problem = replace(problem, learn_scatter=False)
     if constraint != "full":
-        problem = replace(problem, learn_faces=constraint != "none", learn_spread=True)
+        problem = replace(problem, learn_faces=constraint != "none" and k > 1, learn_spread=True)
         model = Model(subspace.shaded * 0.3 + 0.01, "auto" if problem.learn_faces else 0)
     mixture = fit_from(problem, subspace.scores(endmembers), model)[1].mixture
     learned = Learned.general(endmembers, mixture, subspace)

@@ -19,6 +19,7 @@ SPARE = 3
 # Within the span, where it cannot be measured apart, scatter has heavier tails than off it: a
 # material's variants differ mostly as other materials do.
 _HEAVIER, _HEAVIEST, _LIGHTEST = 0.6, 1.8, 4.0
+_FLAT_FLOOR = 8  # equal directions, which materials would not give
 CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
 
 
@@ -112,6 +113,11 @@ def _axes(values: Array, fixed: Array) -> tuple[Array, Array]:
 
 
 def _noise_variance(sizes: Array, centred_sizes: Array, n_pixels: int, k: int) -> float:
+    if 2 * k > len(sizes):  # few directions are left over, but k may reach far into the noise
+        floor = white_variance(sizes, n_pixels, 1, len(sizes) - 1)
+        clear = int((sizes > CLEAR * floor * noise.noise_edge(n_pixels, len(sizes))).sum())
+        if clear < k and len(sizes) - clear >= _FLAT_FLOOR:
+            return floor
     if len(sizes) > k:
         return white_variance(sizes, n_pixels, k, min(len(sizes), n_pixels) // 4)
     return max(plane_noise_variance(centred_sizes, n_pixels, k), noise.QUIETEST**2 * sizes.mean())

@@ -66,10 +66,6 @@ class Source:
         return cls(cube, layout, pixels, nodata, good)
 
     @property
-    def is_lazy(self) -> bool:
-        return isinstance(self.pixels, da.Array)
-
-    @property
     def n_pixels(self) -> int:
         return math.prod(self.pixels.shape[:-1])
 
