@@ -2,7 +2,12 @@
 
 import math
 
+import numpy as np
+
 from xunmix.core.jit import Array, inner
+
+# Callers pass np.int64(0), since numba would compile a second copy for a literal 0.
+Index = int | np.int64
 
 
 @inner
@@ -28,7 +33,7 @@ def products(left: Array, right: Array, out: Array) -> None:
 
 
 @inner
-def factorise(matrix: Array, first: int, stop: int, ridge: float) -> float:
+def factorise(matrix: Array, first: Index, stop: int, ridge: float) -> float:
     """Put the Cholesky factor of a diagonal block plus a ridge in its place. Gives the log det."""
     log_det = 0.0
     for i in range(first, stop):
@@ -42,7 +47,7 @@ def factorise(matrix: Array, first: int, stop: int, ridge: float) -> float:
 
 
 @inner
-def solve_lower(lower: Array, first: int, stop: int, rows: Array) -> None:
+def solve_lower(lower: Array, first: Index, stop: int, rows: Array) -> None:
     """Multiply those rows in place by the inverse of that block."""
     for i in range(first, stop):
         for m in range(rows.shape[1]):
