@@ -56,6 +56,7 @@ def test_draws_go_into_arviz():
     arviz = pytest.importorskip("arviz")
     result = xunmix.datasets.mixtures(3, n_pixels=300, n_bands=20).cube.unmix(3)
     draws = result.unmix.draws()
+    assert len(arviz.summary(draws)) == 3 * 20 + 1
     # The result's own figures are the worst over the bands and the in-plane coordinates too.
     assert (arviz.rhat(draws)["endmembers"].max("band") <= result.rhat + 1e-4).all()
     assert (arviz.ess(draws)["endmembers"].min("band") >= 0.97 * result.ess_bulk).all()

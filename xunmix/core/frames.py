@@ -13,6 +13,7 @@ from xunmix.core.mixture import Problem, spectra, zero_margin
 from xunmix.core.noise import principal_axes
 from xunmix.core.sampler.target import Bounds, Target, shape_prior
 from xunmix.core.search import refine
+from xunmix.core.starts import pure_pixels
 from xunmix.core.volume import VolumePenalty
 from xunmix.model import Model
 
@@ -59,9 +60,18 @@ class ReducedFrame(Frame):
         return spectra @ self.encoder.T
 
 
-def sampling_weight(model: Model, n_pixels: int) -> float:
-    """The marginal likelihood already holds the volume, so "auto" adds one pixel's pull."""
-    return 1 / (BALANCE * n_pixels) if model.weight == "auto" else float(model.weight)
+def sampling_weight(model: Model, fit: ClassicFit) -> float:
+    """The marginal likelihood already holds the volume, so "auto" adds one pixel's pull.
+
+    In strong noise the point fit is flat, and a determinant scaled there would hold the chains flat
+    too. The pull is then taken at the purest pixels.
+    """
+    if model.weight != "auto":
+        return float(model.weight)
+    pixels, penalty = fit.objective.pixels, fit.objective.penalty
+    purest = pixels[pure_pixels(pixels, len(fit.balanced), "nfindr", np.random.default_rng(0))]
+    gap = 0 if penalty.logarithmic else penalty.log_det(purest) - penalty.log_det(fit.balanced)
+    return math.exp(-max(gap, 0)) / (BALANCE * len(pixels))
 
 
 def frame_of(fit: PointFit, model: Model) -> Frame:
@@ -77,7 +87,7 @@ def _classic(fit: ClassicFit, model: Model) -> Frame:
         scores,
         reference,
         Bounds.on_scores(k, size) if fit.objective.nonnegative else Bounds.none(k, size),
-        fit.penalty_at(sampling_weight(model, len(scores))),
+        fit.penalty_at(sampling_weight(model, fit)),
         shape_prior(k, size, shaded=False),
         _WIDTH * np.abs(scores).max(),
         np.zeros(k),

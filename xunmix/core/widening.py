@@ -30,24 +30,29 @@ class Widening:
     sharper: Array  # how the endmembers move if there is less scatter within their span
 
     @classmethod
-    def of(cls, fit: GeneralFit, places: Array, rng: np.random.Generator) -> "Widening":
+    def of(
+        cls, fit: GeneralFit, places: Array, correlated: bool, rng: np.random.Generator
+    ) -> "Widening":
         """``places`` are the (pixel, axis) coordinates of the fit's pixels."""
-        problem, best = fit.problem, fit.best
+        problem, best, still = fit.problem, fit.best, 0 * fit.endmembers
+        # With nothing that neighbours could share, refits would show only their own chance.
+        if not (correlated or problem.subspace.departs or best.mixture.prior.spread):
+            return cls(fit, still[None], still)
         rows = fit.thinned_rows(_MOST_PIXELS)
         if len(rows) < len(places):
             problem, best = _refit(problem, best, rows, 3 * _STEPS)
         centre, blocks = reported_spectra(problem, best), block_labels(places[rows], _BLOCKS)
-        shifts = []
-        for _ in range(_HALVES // 2):
-            half = rng.permutation(blocks.max() + 1)[blocks] % 2 == 0
-            for part in (half, ~half):
-                shifts.append(
-                    reported_spectra(*_refit(problem, best, np.flatnonzero(part), _STEPS)) - centre
-                )
-        sharper = 0 * centre
-        if problem.learn_scatter:
-            sharper = reported_spectra(*_with_less_scatter(problem, best)) - centre
-        return cls(fit, np.array(shifts) / math.sqrt(len(shifts)), sharper)
+        splits = [rng.permutation(blocks.max() + 1)[blocks] % 2 for _ in range(_HALVES // 2)]
+        halves = [np.flatnonzero(split == side) for split in splits for side in (0, 1)]
+        refits = np.array(
+            [reported_spectra(*_refit(problem, best, half, _STEPS)) for half in halves]
+        )
+        sharper = (
+            reported_spectra(*_with_less_scatter(problem, best))
+            if problem.learn_scatter
+            else centre
+        )
+        return cls(fit, (refits - centre) / math.sqrt(len(refits)), sharper - centre)
 
     def errors(self, draws: Array, amounts: Array, rng: np.random.Generator) -> Array:
         """What to add to (chain, draw, endmember, band) draws, given one draw of the amounts."""

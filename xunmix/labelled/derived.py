@@ -38,5 +38,6 @@ def draws(result: xr.Dataset) -> xr.Dataset:
     if not names:
         raise UnmixError("This result has no draws. They come from cube.unmix.sample(k).")
     found = result[list(names)].isel({schema.band_dim(result): result["band_used"].values})
+    found = found.reset_coords(drop=True)  # ArviZ's summary fails on coordinates that index nothing
     found = found.rename(names).transpose("chain", "draw", ...).compute().drop_attrs(deep=False)
     return found.assign_coords({dim: range(found.sizes[dim]) for dim in ("chain", "draw")})

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
+from xunmix.core.classic import ClassicFit
 from xunmix.core.frames import frame_of, sampling_weight
 from xunmix.core.general import GeneralFit
 from xunmix.core.jit import Array
@@ -52,8 +53,10 @@ def sample(source: Source, request: Request, sampling: Sampling) -> xr.Dataset:
     values: dict[str, Any] = {}
     if model.widen and isinstance(fit.detail, GeneralFit) and len(fit.rows) >= _FEWEST_TO_HALVE:
         places, pixels = source.places(found.sample.position[fit.rows]), fit.detail.problem.pixels
-        widening = Widening.of(fit.detail, places, np.random.default_rng(halving))
-        values["correlated_pixels"] = correlated_pixels(pixels, fit.learned.endmembers, places)
+        alike = values["correlated_pixels"] = correlated_pixels(
+            pixels, fit.learned.endmembers, places
+        )
+        widening = Widening.of(fit.detail, places, alike > 1, np.random.default_rng(halving))
     with chain_runner() as runner:
         rngs = [np.random.default_rng(seed) for seed in chains]
         run = Run.warmed_up(frame.target, runner, sampling.moves == "fast", rngs)
@@ -124,7 +127,7 @@ def _noise_variables(draws: Draws, level: float) -> dict[str, Array]:
 
 
 def _attrs(draws: Draws, run: Run, sampling: Sampling, model: Model) -> dict[str, Any]:
-    n_pixels = len(run.target.scores)
+    n_pixels, fit = len(run.target.scores), draws.fit.detail
     stopped = "converged" if draws.converged else "sweep limit"
     return {
         "method": "sample",
@@ -134,4 +137,4 @@ def _attrs(draws: Draws, run: Run, sampling: Sampling, model: Model) -> dict[str
         "converged": int(draws.converged),
         "n_sweeps": run.n_sweeps,
         "n_chain_pixels": n_pixels,
-    } | ({"weight_sample": sampling_weight(model, n_pixels)} if model.is_classic else {})
+    } | ({"weight_sample": sampling_weight(model, fit)} if isinstance(fit, ClassicFit) else {})

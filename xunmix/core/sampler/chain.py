@@ -116,10 +116,12 @@ class Chain:
     def _move_pixels(self, pulls: Array, gram: Array, weights: Array) -> None:
         state, lines = self.state, self.lines
         pixels = state.amounts, pulls, gram, weights
-        if self.target.spread or state.absence.any():
+        # The fast moves already take pixels on and off each facet, but leave their sums alone.
+        crossing = self.target.spread or (state.absence.any() and not self.fast)
+        if crossing:
             lookup = lines.cov, lines.keys, lines.table
             cross_faces(*pixels, lines.sum_precision, state.absence, *lookup, state.rng)
-        if not (self.fast and state.absence.all()):
+        if not (crossing and self.fast and state.absence.all()):
             trade_pairs(*pixels, state.rng)
 
     def _redraw_noise(self, pulls: Array, gram: Array) -> None:
