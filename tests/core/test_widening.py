@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from intervals import agreement, coverages
-from scenes import simulated, stored
+from scenes import Case, image, simulated, stored, with_noise
 from scipy.ndimage import uniform_filter
 
 from xunmix import Model
@@ -24,6 +24,17 @@ def test_crowded_mixes_are_covered_only_with_widening():
     wide, pure = (coverages(case, model=Model(widen=on), **QUICK) for on in (True, False))
     assert min(wide[:2]) > 0.8
     assert pure[0] < 0.5
+
+
+@pytest.mark.parametrize("concentration", [10, 30])
+def test_a_mixed_background_casts_little_doubt_on_facets_that_pixels_line(concentration):
+    rng, spectra = np.random.default_rng(0), simulated(3).spectra
+    fractions = rng.dirichlet(np.full(3, concentration), 1600)
+    fractions[:300] = rng.permuted(np.pad(rng.dirichlet([2, 2], 300), ((0, 0), (0, 1))), axis=1)
+    cube = image(with_noise(fractions @ spectra, 35, rng).reshape(40, 40, -1))
+    held, _, _, width, _ = coverages(Case(cube, spectra, fractions), **QUICK)
+    assert held > 0.7
+    assert width < 0.04
 
 
 @pytest.mark.filterwarnings("ignore:The data do not settle")

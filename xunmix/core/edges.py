@@ -1,7 +1,7 @@
 """Whether pixels approach each facet as the prior has them, and what follows if they do not.
 
 Where they pile up against a facet, the fit takes the nearest for being on it, and puts it a little
-too far in. Where they thin out, the facet may lie far beyond.
+too far in. Where they thin out, the facet may lie far beyond, unless a layer of them lies on it.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ _PLAINLY_PILED = 0.1
 # In units of the noise in a fraction. They are fitted to the true errors on Dirichlet scenes of
 # concentration 0.1 to 4, at 25 to 45 dB.
 _PILED_BIAS, _PILED_DOUBT, _THINNED_DOUBT = 0.17, 0.6, 20.0
+_FEWEST_IN_LAYER = 15
 _BLURRED = 0.06  # noise in a fraction, past which the bias no longer follows it
 
 
@@ -45,4 +46,14 @@ def facet_doubts(drawn: Array, blur: Array) -> Array:
     gaps = np.sort(np.where(drawn > 0, drawn, 1), axis=0)[:5].max(axis=0) / 5
     piled = _PILED_DOUBT * blur * np.minimum(crowded / _PLAINLY_PILED, 1)
     thinned = _THINNED_DOUBT * np.maximum(blur, gaps) * np.abs(crowded) ** 1.5
+    # A prior without faces puts the facet just outside a layer, rather than through it.
+    lined = blur * drawn.all(axis=0)
+    thinned = np.where(_is_lined(drawn, blur), np.minimum(lined, thinned), thinned)
     return np.where(crowded > 0, piled, thinned).clip(max=0.25)
+
+
+def _is_lined(drawn: Array, blur: Array) -> Array:
+    """Far more pixels lie at the facet than just inside, as they never do in a thinning tail."""
+    depth = np.minimum(3 * blur, 0.25 / len(blur))
+    layer, both = ((drawn < reach).sum(axis=0) for reach in (depth, 2 * depth))
+    return layer > 2 * (both - layer) + _FEWEST_IN_LAYER
