@@ -37,6 +37,14 @@ def test_a_mixed_background_casts_little_doubt_on_facets_that_pixels_line(concen
     assert width < 0.04
 
 
+def test_a_material_in_one_corner_is_not_judged_by_halves_that_lack_it():
+    rng, spectra = np.random.default_rng(0), simulated(3).spectra
+    fractions = np.pad(rng.dirichlet([0.5, 0.5], (40, 40)), ((0, 0), (0, 0), (0, 1)))
+    fractions[:5, :5] = rng.dirichlet([0.1, 0.1, 2], (5, 5))
+    shaded = fractions @ spectra * rng.normal(1, 0.1, (40, 40, 1))
+    assert image(with_noise(shaded, 35, rng)).unmix(3, **QUICK).widening.max() < 1.25
+
+
 @pytest.mark.filterwarnings("ignore:The data do not settle")
 def test_two_halves_of_a_real_scene_agree(real_data):
     assert agreement(stored("jasper"), 20, **QUICK)[0] > 0.8

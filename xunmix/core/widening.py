@@ -18,6 +18,7 @@ from xunmix.core.noise import rms
 
 _HALVES, _BLOCKS, _STEPS = 12, 32, 8
 _MOST_PIXELS = 3072
+_HELD = 0.15  # of what the pixels tell of an endmember, for a half to have a say on it
 _CHANCE = 3.0  # the halves' variance over the posterior's, which a true model stays under
 # Shares of the scatter and of the shade, set by the coverage on scenes whose materials vary.
 _AMBIGUITY, _OWN_BRIGHTNESS = 0.6, 0.17
@@ -52,7 +53,8 @@ class Widening:
             if problem.learn_scatter
             else centre
         )
-        return cls(fit, (refits - centre) / math.sqrt(len(refits)), sharper - centre)
+        errors = (refits - centre) * _say_of_halves(best.posterior.mean, halves)[..., None]
+        return cls(fit, errors, sharper - centre)
 
     def errors(self, draws: Array, amounts: Array, rng: np.random.Generator) -> Array:
         """What to add to (chain, draw, endmember, band) draws, given one draw of the amounts."""
@@ -85,6 +87,13 @@ class Widening:
             rng.standard_normal((*size, len(lengths), 1)) * self.fit.best.mixture.prior.spread
         )
         return offsets @ subspace.decoder + _OWN_BRIGHTNESS * stretches * endmembers
+
+
+def _say_of_halves(amounts: Array, halves: list[Array]) -> Array:
+    """(half, endmember) weights of unit length. A vertex drifts in a half that lacks its pixels."""
+    weights = np.square(amounts)
+    holds = np.array([weights[half].sum(axis=0) for half in halves]) >= _HELD * weights.sum(axis=0)
+    return holds / np.sqrt(holds.sum(axis=0))
 
 
 def _refit(

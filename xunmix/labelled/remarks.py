@@ -30,7 +30,7 @@ def doubt_cautions(fit: PointFit, order: Array, names: list[str]) -> list[str]:
     if surplus:
         cautions.append(
             f"The data do not settle {surplus}: the pixels hold fewer than {len(names)} materials "
-            "that stand out from the noise. Lower k, or see what count() finds."
+            "that stand out from the noise. Lower k."
         )
     if rivalled:
         cautions.append(
