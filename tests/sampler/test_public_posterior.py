@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from calibration import MODELS, score_face_scenes, score_scenes, streamed_errors, unmixed
 from mixing import THINNING, fast_run, gibbs_run, most_ess, worst_ess
+from scenes import fraction_maps, image, simulated, with_noise
 
 import xunmix
 from xunmix.metrics import spectral_angles
@@ -50,6 +51,16 @@ def test_noise_free_data_give_the_truth(name):
     assert spectral_angles(result, spectra).max() < 0.5
     assert np.isfinite(result.abundances_sd).all()
     assert np.isfinite(result.endmembers_draws).all()
+
+
+@pytest.mark.parametrize("snr", [60, 300])
+def test_clean_pixels_stay_on_their_faces(snr):
+    rng = np.random.default_rng(0)
+    fractions = fraction_maps("patches", 4, rng)[::2, ::2]
+    cube = image(with_noise(fractions @ simulated(4, n_bands=40).spectra, snr, rng))
+    result = cube.unmix(4)
+    assert result.attrs["n_sweeps"] < 1000
+    assert float(result.presence.mean()) == pytest.approx((fractions > 0).mean(), abs=0.005)
 
 
 def test_draws_go_into_arviz():

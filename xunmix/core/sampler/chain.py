@@ -31,8 +31,10 @@ def dispersed_state(target: Target, rng: np.random.Generator) -> State:
     reference, bounds = target.reference, target.bounds
     k, n_pixels = len(reference), len(target.scores)
     blur = math.sqrt(np.diag(LeastSquares.of(reference).given_sum(0)[2]).mean().clip(0))
-    scale = min(2 * (math.sqrt(blur * k / n_pixels) + k / n_pixels), 0.1) / math.sqrt(k)
-    shift = rng.normal(0, scale, (k, k)) @ (reference - reference.mean(axis=0))
+    scale = min(2 * (math.sqrt(blur * k / n_pixels) + k / n_pixels), 0.1)
+    if target.absence.any():  # pixels that are left far from their facet never find it again
+        scale = min(scale, blur / 2)
+    shift = rng.normal(0, scale / math.sqrt(k), (k, k)) @ (reference - reference.mean(axis=0))
     shift[: target.n_fixed] = 0
     for row in range(k):
         room, fall = (bounds.decode(reference) + bounds.offset)[row], -bounds.decode(shift)[row]
@@ -156,4 +158,4 @@ class Chain:
             tuning.tilt, tuning.roots, tuning.steps, curvatures, accepted, state.rng,
         )  # fmt: skip
         if rate:
-            tuning.adapt(curvatures, accepted, np.count_nonzero(state.amounts, axis=1), rate)
+            tuning.adapt(curvatures, accepted, state.amounts, rate)

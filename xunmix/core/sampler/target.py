@@ -99,7 +99,8 @@ class Tuning:
         tilt = np.zeros(target.reference.shape)
         return cls(np.zeros((k, k, k)), np.zeros((k, k, k)), np.full(k, 0.9), tilt, moving)
 
-    def adapt(self, curvatures: Array, accepted: Array, counts: Array, rate: float) -> None:
+    def adapt(self, curvatures: Array, accepted: Array, amounts: Array, rate: float) -> None:
+        counts = np.count_nonzero(amounts, axis=1)
         self.curvature += rate * (curvatures - self.curvature)
         eye, both = np.eye(len(counts)), self.moving[:, :, None] & self.moving[:, None]
         held = np.where(both, self.curvature, 0) + eye
@@ -108,7 +109,8 @@ class Tuning:
         sizes, axes = np.linalg.eigh(held / scale)
         cov = axes / np.abs(sizes).clip(0.02)[:, None] @ axes.transpose(0, 2, 1) / scale
         # With no pixel near it, a facet is held by the volume alone, to about 1 / count.
-        cov += np.diag((counts + 3.0) ** -2)
+        lying_on = amounts.shape[1] - counts[:, None, None]
+        cov += np.diag((counts + 3.0) ** -2) / (1.0 + lying_on) ** 4
         self.roots = np.linalg.cholesky(np.where(both, cov, eye)) * both
         self.steps = np.minimum(
             self.steps * np.exp(math.sqrt(rate) * (accepted - _ACCEPTANCE)), 0.999
