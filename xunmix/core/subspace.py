@@ -20,6 +20,7 @@ SPARE = 3
 # material's variants differ mostly as other materials do.
 _HEAVIER, _HEAVIEST, _LIGHTEST = 0.6, 1.8, 4.0
 _FLAT_FLOOR = 8  # equal directions, which materials would not give
+_PLAIN = 3.0  # times the noise's edge, for shade along a direction to show too
 CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
 
 
@@ -36,7 +37,7 @@ class Subspace:
     freedom: float
     shaded: bool  # whether the pixels leave the plane of sums to one
     nonnegative: bool
-    # Where fewer than k directions show, shade cannot be told here from a black endmember.
+    # Unless k directions show plainly, shade cannot be told here from a dark endmember.
     may_be_shaded: bool = False
 
     @property
@@ -82,7 +83,7 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
         largest = np.linalg.eigvalsh(off_span)[-1]
         cap = largest * max(1 - chance / np.square(spare[:, 0]).mean(), 0.1)
     signed = noise.is_signed(pixels, noise_sd)
-    showing = max(int((sizes > edge).sum()), 1)
+    showing = max(int((sizes > _PLAIN * edge).sum()), 1)
     return Subspace(
         encoder=axes / metric,
         decoder=axes * metric,
