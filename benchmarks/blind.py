@@ -1,7 +1,7 @@
 """Blind unmixing with default settings, beside the peers.
 
 python benchmarks/blind.py named     the real and standard scenes, five seeds, with times
-python benchmarks/blind.py suite     the wide suite; the peers take some 25 minutes
+python benchmarks/blind.py suite     the wide suite; the peers take some 20 minutes
 python benchmarks/blind.py count     count() on synthetic and real scenes
 python benchmarks/blind.py classic   the four volume measures, and the two solvers
 python benchmarks/blind.py hysu      DLR HySU, with its target areas
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import dask
 import numpy as np
-from peers import LOGDET_WEIGHTS, archetypes, logdet_nmf, unit_length
+from peers import ARCHETYPE_STARTS, LOGDET_WEIGHTS, archetypes, logdet_nmf, unit_length
 from scenes import DATA, simulated, stored, wide_suite
 from threadpoolctl import threadpool_limits
 
@@ -65,15 +65,16 @@ def named(options):
             (worst, error, _), seconds = np.max(row, axis=0), np.median(row, axis=0)[2]
             print(f"| {name} | {method} | {worst:.2f} | {error:.3f} | {seconds:.2f} |")
         pixels = unit_length(case.pixels) if by_peak else case.pixels
-        found, seconds = timed(archetypes, pixels, len(case.spectra))
-        print(f"| {name} | SPAMS archetypes | {angle(found, case):.2f} | | {seconds:.2f} |")
+        runs = [timed(archetypes, pixels, len(case.spectra), start) for start in ARCHETYPE_STARTS]
+        best, seconds = min((angle(found, case), seconds) for found, seconds in runs)
+        print(f"| {name} | SPAMS archetypes | {best:.2f} | | {seconds:.2f} |")
 
 
 def peer_angles(case):
-    """Each peer's best, by the truth, over its weights and over raw and unit-length pixels."""
+    """Each peer's best, by the truth, over its starts or weights and raw or unit-length pixels."""
     k, views = len(case.spectra), (case.pixels, unit_length(case.pixels))
     return [
-        min(angle(archetypes(view, k), case) for view in views),
+        min(angle(archetypes(view, k, s), case) for view in views for s in ARCHETYPE_STARTS),
         min(angle(logdet_nmf(view, k, w), case) for view in views for w in LOGDET_WEIGHTS),
     ]
 

@@ -7,18 +7,19 @@ from xunmix.core.solver import solve_nonnegative
 from xunmix.core.starts import pure_pixels
 
 LOGDET_WEIGHTS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+ARCHETYPE_STARTS = (False, True)  # neither its own start nor a random one is always the better
 
 
 def unit_length(pixels):
     return pixels / np.linalg.norm(pixels, axis=1, keepdims=True)
 
 
-def archetypes(pixels, k):
+def archetypes(pixels, k, random_start):
     """SPAMS archetypal analysis with its default steps, on one thread."""
     import spams
 
     columns = np.asfortranarray(pixels.T, dtype=np.float64)
-    return spams.archetypalAnalysis(columns, p=k, numThreads=1).T
+    return spams.archetypalAnalysis(columns, p=k, randominit=random_start, numThreads=1).T
 
 
 def logdet_nmf(pixels, k, weight, steps=300):
