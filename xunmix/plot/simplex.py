@@ -143,7 +143,7 @@ def _draw_pixels(ax: Axes, points: np.ndarray, corners: np.ndarray) -> Artist:
 
 
 def _label(ax: Axes, corners: np.ndarray, shown: list[Material], has_clouds: bool) -> None:
-    ax.set_title("Pixels and vertex draws" if has_clouds else "Pixels and simplex")
+    ax.set_title("Pixels, simplex and draws" if has_clouds else "Pixels and simplex")
     if len(shown) == 2:
         ax.set(xlabel=f"fraction of {shown[1].label}", ylabel="pixels")
     else:
