@@ -126,7 +126,7 @@ def _has_data(values: Array, good: Array, nodata: tuple[float, ...]) -> Array:
     """Whether each pixel has any value in a good band. A few bands settle it for most."""
     bands = np.flatnonzero(good)
     few = blank_fills(values[:, bands[:: max(len(bands) // 8, 1)]], nodata)
-    found = ~np.isnan(few).all(axis=1)
+    found = np.asarray(~np.isnan(few).all(axis=1))
     found[~found] = ~np.isnan(blank_fills(values[~found][:, bands], nodata)).all(axis=1)
     return found
 

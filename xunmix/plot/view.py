@@ -97,7 +97,7 @@ def _side_by_side(images: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(padded, axis=-1)
 
 
-def _step_label(maps: xr.Dataset, dim: Hashable, place: int) -> str:
+def _step_label(maps: xr.Dataset, dim: Hashable, place: int | np.integer) -> str:
     value = maps[dim].values[place]
     if isinstance(value, np.datetime64):
         return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
