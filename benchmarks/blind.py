@@ -1,7 +1,7 @@
 """Blind unmixing with default settings, beside the peers.
 
 python benchmarks/blind.py named     the real and standard scenes, five seeds, with times
-python benchmarks/blind.py suite     the wide suite; the peers take some 20 minutes
+python benchmarks/blind.py suite     the wide suite; the peers are slow, so see --cache
 python benchmarks/blind.py count     count() on synthetic and real scenes
 python benchmarks/blind.py classic   the four volume measures, and the two solvers
 python benchmarks/blind.py hysu      DLR HySU, with its target areas

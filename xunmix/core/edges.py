@@ -10,10 +10,10 @@ from xunmix.core.jit import Array
 
 _FEWEST_TO_TELL, _CLEAR = 100, 2.7  # pixels, and standard errors
 _PLAINLY_PILED = 0.1
+_FEWEST_IN_LAYER = 15
 # In units of the noise in a fraction. They are fitted to the true errors on Dirichlet scenes of
 # concentration 0.1 to 4, at 25 to 45 dB.
 _PILED_BIAS, _PILED_DOUBT, _THINNED_DOUBT = 0.17, 0.6, 20.0
-_FEWEST_IN_LAYER = 15
 _BLURRED = 0.06  # noise in a fraction, past which the bias no longer follows it
 
 

@@ -158,15 +158,14 @@ def _general(fit: GeneralFit) -> Frame:
 
 
 def _chain_pixels(fit: GeneralFit) -> tuple[Array, Array | None]:
-    amounts = fit.best.posterior.mean
-    n_pixels, k = amounts.shape
+    n_pixels, k = fit.best.posterior.mean.shape
     if not fit.problem.subspace.departs:
         rows = np.arange(min(n_pixels, max(_CHAIN_WORK // k, 256 * k)))
         return rows, np.ones(k) if fit.pure_spectra else None
     rows = fit.thinned_rows(_SCATTERED_PIXELS * k)
     if len(rows) == n_pixels and not fit.pure_spectra:
         return rows, None
-    return rows, np.sqrt(np.square(amounts[rows]).sum(axis=0) / np.square(amounts).sum(axis=0))
+    return rows, np.sqrt(fit.best.information(rows) / fit.best.information())
 
 
 def _axes_are_firm(problem: Problem, k: int) -> bool:

@@ -69,6 +69,10 @@ class Evaluation(NamedTuple):
         held = (mean.T * weight) @ mean + np.tensordot(weight, self.posterior.cov, 1)
         return held + 1e-9 * np.trace(held) * np.eye(len(held))
 
+    def information(self, rows: Array | slice = slice(None)) -> Array:
+        """How much these pixels tell of each endmember: the sum of their squared amounts."""
+        return np.square(self.posterior.mean[rows]).sum(axis=0)
+
 
 def evaluate(problem: Problem, mixture: Mixture) -> Evaluation:
     """The likelihood, as its variational bound where the tails are heavy."""

@@ -61,10 +61,7 @@ class Curvature:
         step = free = self.solve(gradient, damping)
         if room is None:
             return step
-        watched, movable = (
-            np.zeros(room.shape, bool),
-            np.count_nonzero(self.root, axis=0)[:, None] > 0,
-        )
+        watched, movable = np.zeros(room.shape, bool), np.asarray(self.root.any(axis=0))[:, None]
         for _ in range(6):
             slack = room + (step if decoder is None else step @ decoder)
             broken = (slack < -1e-9 * np.abs(room).max()) & ~watched & movable

@@ -53,7 +53,7 @@ class Widening:
             if problem.learn_scatter
             else centre
         )
-        errors = (refits - centre) * _say_of_halves(best.posterior.mean, halves)[..., None]
+        errors = (refits - centre) * _say_of_halves(best, halves)[..., None]
         return cls(fit, errors, sharper - centre)
 
     def errors(self, draws: Array, amounts: Array, rng: np.random.Generator) -> Array:
@@ -89,10 +89,9 @@ class Widening:
         return offsets @ subspace.decoder + _OWN_BRIGHTNESS * stretches * endmembers
 
 
-def _say_of_halves(amounts: Array, halves: list[Array]) -> Array:
+def _say_of_halves(best: Evaluation, halves: list[Array]) -> Array:
     """(half, endmember) weights of unit length. A vertex drifts in a half that lacks its pixels."""
-    weights = np.square(amounts)
-    holds = np.array([weights[half].sum(axis=0) for half in halves]) >= _HELD * weights.sum(axis=0)
+    holds = np.array([best.information(half) for half in halves]) >= _HELD * best.information()
     return holds / np.sqrt(holds.sum(axis=0))
 
 

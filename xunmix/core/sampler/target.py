@@ -109,6 +109,7 @@ class Tuning:
         sizes, axes = np.linalg.eigh(held / scale)
         cov = axes / np.abs(sizes).clip(0.02)[:, None] @ axes.transpose(0, 2, 1) / scale
         # With no pixel near it, a facet is held by the volume alone, to about 1 / count.
+        # Pixels that lie on it hold it far tighter, and so wide a step would only be refused.
         lying_on = amounts.shape[1] - counts[:, None, None]
         cov += np.diag((counts + 3.0) ** -2) / (1.0 + lying_on) ** 4
         self.roots = np.linalg.cholesky(np.where(both, cov, eye)) * both
