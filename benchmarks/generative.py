@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from xunmix.core.sampler.target import State
+from xunmix.core.posterior.target import State
 
 
 def penalty(measure, endmembers):

@@ -6,10 +6,10 @@ import dask
 import numpy as np
 
 import xunmix
-from xunmix.core.diagnostics import diagnose
-from xunmix.core.fit import fit_point
-from xunmix.core.frames import frame_of
-from xunmix.core.sampler.chain import Chain, dispersed_state
+from xunmix.core.fit.methods import fit_point
+from xunmix.core.numerics.mcmc_diagnostics import diagnose
+from xunmix.core.posterior.chain import Chain, dispersed_state
+from xunmix.core.posterior.frames import frame_of
 
 MODEL = xunmix.Model.classic()
 # Endmembers, pixels and dB.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from xunmix.core.gaussian import LeastSquares
-from xunmix.core.solver import solve_nonnegative
-from xunmix.core.starts import pure_pixels
+from xunmix.core.fit.pure_pixels import pure_pixels
+from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.numerics.pivoting import solve_nonnegative
 
 LOGDET_WEIGHTS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 ARCHETYPE_STARTS = (False, True)  # neither its own start nor a random one is always the better

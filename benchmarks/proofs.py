@@ -11,10 +11,10 @@ import numpy as np
 from generative import draw_endmembers, draw_scores, draw_state, penalty
 from scipy.special import ndtr
 
-from xunmix.core.sampler.chain import Chain, dispersed_state
-from xunmix.core.sampler.run import WARM_UP, in_plane
-from xunmix.core.sampler.target import Bounds, Target, Tuning, shape_prior
-from xunmix.core.volume import VolumePenalty
+from xunmix.core.mixing.volume import VolumePenalty
+from xunmix.core.posterior.chain import Chain, dispersed_state
+from xunmix.core.posterior.run import WARM_UP, in_plane
+from xunmix.core.posterior.target import Bounds, Target, Tuning, shape_prior
 
 REFERENCE = np.array([[1.2, 0.3, 0.2, 0.5], [0.3, 1.1, 0.4, 0.2], [0.2, 0.4, 1.0, 0.8]])
 # Each is strong: `volume_shrinkage` says by how much it shrinks the prior's simplex.

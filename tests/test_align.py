@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 from xunmix import UnmixError
-from xunmix.core.resample import resample
-from xunmix.labelled.align import align_spectra
+from xunmix.core.pixels.resample import resample
+from xunmix.spectra.align import align_spectra
 
 FINE = np.arange(400.0, 1001.0)
 

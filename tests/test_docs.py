@@ -14,7 +14,7 @@ from matplotlib import pyplot as plt
 from sphinx.cmd.build import build_main
 
 import xunmix
-from xunmix.labelled.schema import VARIABLES
+from xunmix.schema import VARIABLES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [

@@ -6,11 +6,11 @@ from scipy import stats
 from scipy.ndimage import gaussian_filter1d
 
 import xunmix
-from xunmix.core.check.misfits import Law, Part
-from xunmix.core.check.verdict import Tail
-from xunmix.core.learned import Learned
-from xunmix.labelled.learned import maps_of
-from xunmix.labelled.source import Source
+from xunmix.calls.maps import maps_of
+from xunmix.core.fit_check.misfits import Law, Part
+from xunmix.core.fit_check.pvalues import Tail
+from xunmix.core.mixing.parameters import Learned
+from xunmix.cube.source import Source
 
 BANDS = np.linspace(0, 1, 60)
 *KNOWN, FOREIGN = (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from xunmix import UnmixError
-from xunmix.labelled.align import library_scale
+from xunmix.spectra.align import library_scale
 
 AXIS = np.linspace(0, 1, 80)
 GRASS = 0.04 + 0.45 / (1 + np.exp(-40 * (AXIS - 0.3))) * (1.2 - AXIS)
@@ -75,7 +75,7 @@ def test_blank_input_says_nothing_about_units():
 
 
 def test_minerals_against_a_real_lake_and_its_shore(real_data):
-    from xunmix.core.resample import resample
+    from xunmix.core.pixels.resample import resample
 
     usgs, jasper = (np.load(real_data / f"scenes/{name}.npz") for name in ("usgs_1995", "jasper"))
     spectra = resample(usgs["spectra"], usgs["wavelength"], jasper["wavelength"])

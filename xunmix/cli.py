@@ -14,9 +14,9 @@ import xarray as xr
 
 import xunmix
 from xunmix.core.maps import CONSTRAINTS
+from xunmix.cube.describe import describe_cube
 from xunmix.errors import MissingExtraError, OutputExistsError, UnmixError, UnmixWarning, require
 from xunmix.io.store import check_output
-from xunmix.labelled.describe import describe_cube
 
 _DEMO_TITLE = "Simulated kernels of xunmix demo"
 _HEAD_BYTES = 4096

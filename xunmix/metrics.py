@@ -7,7 +7,7 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from xunmix.errors import UnmixError
-from xunmix.labelled.schema import require_result
+from xunmix.schema import require_result
 
 __all__ = ["abundance_rmse", "coverage", "matched", "spectral_angles"]
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from xunmix import Model, datasets
-from xunmix.core.volume import VolumePenalty
+from xunmix.core.mixing.volume import VolumePenalty
 from xunmix.metrics import spectral_angles
 from xunmix.model import VOLUMES
 

@@ -7,8 +7,8 @@ import pytest
 from scipy.integrate import dblquad, quad
 from scipy.stats import multivariate_normal
 
-from xunmix.core.prior import AbundancePrior
-from xunmix.core.propagation import propagate
+from xunmix.core.mixing.expectation_propagation import propagate
+from xunmix.core.mixing.prior import AbundancePrior
 
 
 def test_the_uniform_prior_has_the_volume_of_the_simplex():

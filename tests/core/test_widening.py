@@ -7,9 +7,9 @@ from scenes import Case, image, simulated, stored, with_noise
 from scipy.ndimage import uniform_filter
 
 from xunmix import Model
-from xunmix.core.edges import crowding
-from xunmix.core.neighbours import correlated_pixels
-from xunmix.core.widening import block_labels
+from xunmix.core.fit.crowding import crowding
+from xunmix.core.noise.correlation import correlated_pixels
+from xunmix.core.posterior.model_error import block_labels
 
 QUICK = {"draws": 60, "chains": 2}
 pytestmark = pytest.mark.filterwarnings("ignore:The chains did not converge")

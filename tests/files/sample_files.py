@@ -5,8 +5,8 @@ import rasterio
 import xarray as xr
 from affine import Affine
 
-from xunmix.labelled.dims import find_layout
-from xunmix.labelled.georef import grid_coords, grid_mapping_attrs, pixel_coords
+from xunmix.cube.dims import find_layout
+from xunmix.cube.georef import grid_coords, grid_mapping_attrs, pixel_coords
 
 UTM = "EPSG:32632"
 UPRIGHT = Affine(30, 0, 500_000, 0, -30, 5_300_000)

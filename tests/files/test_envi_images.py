@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sample_files import AXES, ENVI_TYPES, WAVELENGTHS, counts, refuse_to_compute, write_envi
 
+from xunmix.cube.georef import find_crs, find_transform
 from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.io.cube import blocks, decoding, open_cube
 from xunmix.io.envi_header import parse_header, read_header
 from xunmix.io.gdal import open_raster
-from xunmix.labelled.georef import find_crs, find_transform
 
 IN_NM = "wavelength = {450.5, 550.5, 650.5, 850.5}"
 

@@ -18,12 +18,12 @@ from sample_files import (
     write_envi,
 )
 
+from xunmix.cube.bands import band_widths_nm, good_bands, spectral_axis, wavelengths_nm
+from xunmix.cube.describe import describe_cube
+from xunmix.cube.dims import Layout, find_layout, find_map_dims, pick_cube
+from xunmix.cube.georef import find_crs, pixel_area
+from xunmix.cube.nodata import usable_values
 from xunmix.errors import UnmixError, UnmixWarning
-from xunmix.labelled.bands import band_widths_nm, good_bands, spectral_axis, wavelengths_nm
-from xunmix.labelled.describe import describe_cube
-from xunmix.labelled.dims import Layout, find_layout, find_map_dims, pick_cube
-from xunmix.labelled.georef import find_crs, pixel_area
-from xunmix.labelled.values import usable_values
 
 
 def blank(*dims, **coords):

@@ -6,8 +6,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from sample_files import ROTATED, UPRIGHT, UTM, counts, placed_cube, refuse_to_compute, result_for
 
+from xunmix.cube.nodata import usable_values
 from xunmix.errors import UnmixError, UnmixWarning
-from xunmix.labelled.values import usable_values
 
 # In (column, row): it holds the centres of columns 1 to 3 in rows 1 and 2, less one corner.
 CORNERS = np.array([(1, 1), (4, 1), (4, 2), (3, 2), (3, 3), (1, 3)], float)

@@ -22,10 +22,10 @@ from sample_files import (
     result_for,
 )
 
+from xunmix.cube.georef import find_crs, find_transform
+from xunmix.cube.nodata import usable_values
 from xunmix.errors import UnmixError
 from xunmix.io.cube import open_cube, open_emit_mask
-from xunmix.labelled.georef import find_crs, find_transform
-from xunmix.labelled.values import usable_values
 
 SWATH = ("downtrack", "crosstrack")
 LATITUDE, LONGITUDE = 40 + counts("f8")[0] / 100, counts("f8")[1] / 100

@@ -6,9 +6,9 @@ import rioxarray
 from numpy.testing import assert_allclose, assert_array_equal
 from sample_files import ROTATED, UPRIGHT, WAVELENGTHS, counts, create_tiff, write_envi
 
+from xunmix.cube.georef import find_transform
 from xunmix.errors import UnmixError
 from xunmix.io.cube import blocks, open_cube
-from xunmix.labelled.georef import find_transform
 
 BESIDE = "wavelength = {.4505, .5505, .6505, .8505}\nreflectance scale factor = 100"
 

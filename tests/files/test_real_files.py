@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from xunmix.cube.georef import find_crs, find_transform
 from xunmix.io.cube import open_cube
 from xunmix.io.envi_header import header_dtype, header_integer, read_header
 from xunmix.io.gdal import open_raster
-from xunmix.labelled.georef import find_crs, find_transform
 
 EMIT = "emit/emit20250324t221005_jpl_unmix_ex"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import nnls
 
-from xunmix.core.library.few import entry_gains, exit_losses, solve_few, solve_sparse
+from xunmix.core.numerics.active_set import entry_gains, exit_losses, solve_few, solve_sparse
 
 
 def problem(n_spectra, n_bands):

@@ -67,7 +67,7 @@ def test_a_larger_given_noise_leaves_fewer_spectra_in_a_pixel():
 
 
 def test_a_scene_with_more_spectra_than_can_be_kept_is_warned_of(monkeypatch):
-    monkeypatch.setattr("xunmix.labelled.library.MOST_KNOWN", 3)
+    monkeypatch.setattr("xunmix.calls.large_library.MOST_KNOWN", 3)
     cube, library, _ = scene()
     with pytest.warns(xunmix.UnmixWarning, match="limit of 3 spectra"):
         assert cube.unmix.abundances(library).sizes["endmember"] == 3

@@ -10,7 +10,7 @@ from matplotlib.backend_bases import MouseEvent
 from numpy.testing import assert_allclose, assert_array_equal
 
 from xunmix import UnmixError
-from xunmix.labelled.georef import grid_coords
+from xunmix.cube.georef import grid_coords
 
 
 def shown(artist):

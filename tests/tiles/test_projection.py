@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from xunmix.core.projection import Projector
+from xunmix.core.pixels.projection import Projector
 
 LAYOUTS = {
     "band first": lambda x: np.moveaxis(np.moveaxis(x, -1, 0).copy(), 0, -1),

@@ -7,10 +7,12 @@ from typing import Any
 import xarray as xr
 
 from xunmix.accessor.base import Methods
-from xunmix.core.blas import one_blas_thread
-from xunmix.core.jit import compilation_notice
-from xunmix.labelled import blind, posterior, survey
-from xunmix.labelled.source import Source
+from xunmix.calls import count as survey
+from xunmix.calls import nmf as blind
+from xunmix.calls import sample as posterior
+from xunmix.core.numerics.blas import one_blas_thread
+from xunmix.core.numerics.jit import compilation_notice
+from xunmix.cube.source import Source
 from xunmix.model import Model
 
 _LEARNED = Model()

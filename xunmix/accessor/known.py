@@ -5,9 +5,9 @@ from typing import Any
 import xarray as xr
 
 from xunmix.accessor.base import Methods
-from xunmix.labelled import known
-from xunmix.labelled.abundances import abundances
-from xunmix.labelled.source import Source
+from xunmix.calls import known_spectra
+from xunmix.calls.abundances import abundances
+from xunmix.cube.source import Source
 
 
 class KnownMethods(Methods):
@@ -77,5 +77,7 @@ class KnownMethods(Methods):
         >>> scene.cube.unmix.abundances(library, by="kind").endmember.values.tolist()
         ['bulk', 'rich']
         """
-        request = known.Request(constraint, uncertainty, interval, noise, scale, seed, spatial)
+        request = known_spectra.Request(
+            constraint, uncertainty, interval, noise, scale, seed, spatial
+        )
         return abundances(Source.of(self._obj, variable), endmembers, request, by, sparse)

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from xunmix.accessor.base import Methods
+from xunmix.calls.match import match
 from xunmix.io.library import open_library, write_csv, write_sli
-from xunmix.labelled.match import match
 
 
 class LibraryMethods(Methods):

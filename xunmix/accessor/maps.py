@@ -7,9 +7,9 @@ from pathlib import Path
 import xarray as xr
 
 from xunmix.accessor.base import Methods
+from xunmix.cube.prepare.ortho import orthorectify
 from xunmix.io.cube.emit import read_lookup_table
 from xunmix.io.geotiff import write_geotiff
-from xunmix.labelled.ortho import orthorectify
 
 
 class MapMethods(Methods):

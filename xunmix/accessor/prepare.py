@@ -7,11 +7,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xunmix.accessor.base import Methods
-from xunmix.labelled.dims import pick_cube
-from xunmix.labelled.label import exclude_bands, label_cube
-from xunmix.labelled.masks import clip_cube, mask_cube
-from xunmix.labelled.objects import remove_background
-from xunmix.labelled.radiometry import calibrate_cube, to_absorbance
+from xunmix.cube.dims import pick_cube
+from xunmix.cube.label import exclude_bands, label_cube
+from xunmix.cube.prepare.background import remove_background
+from xunmix.cube.prepare.masks import clip_cube, mask_cube
+from xunmix.cube.prepare.radiometry import calibrate_cube, to_absorbance
 
 
 class PrepareMethods(Methods):

@@ -6,12 +6,13 @@ import pandas as pd
 import xarray as xr
 
 from xunmix.accessor.base import Methods
-from xunmix.labelled import derived, known
-from xunmix.labelled.abundances import abundances
-from xunmix.labelled.schema import require_result
-from xunmix.labelled.source import Source
-from xunmix.labelled.summary import Summary, summary
-from xunmix.labelled.totals import totals
+from xunmix.calls import known_spectra
+from xunmix.calls.abundances import abundances
+from xunmix.cube.source import Source
+from xunmix.result import derived
+from xunmix.result.summary import Summary, summary
+from xunmix.result.totals import totals
+from xunmix.schema import require_result
 
 
 class ResultMethods(Methods):
@@ -62,7 +63,7 @@ class ResultMethods(Methods):
         result = require_result(self._obj)
         if cube is not None:
             uncertain = "abundances_sd" in result or "endmembers_sd" in result
-            request = known.Request(
+            request = known_spectra.Request(
                 None, uncertain, result.attrs.get("interval", 0.9), None, None, 0
             )
             result = abundances(Source.of(cube), result, request)

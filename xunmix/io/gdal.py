@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from xunmix.labelled.georef import grid_coords
+from xunmix.cube.georef import grid_coords
 
 # Overlapping `catch_warnings` blocks in dask's threads would leave the user's filters changed.
 _WARNINGS_LOCK = threading.Lock()

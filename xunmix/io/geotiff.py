@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.dims import find_map_dims
+from xunmix.cube.georef import find_crs, find_transform, swath_degrees
 from xunmix.errors import OutputExistsError, UnmixError
 from xunmix.io.gdal import open_raster
-from xunmix.labelled.dims import find_map_dims
-from xunmix.labelled.georef import find_crs, find_transform, swath_degrees
 
 STRIP_BYTES = 128 * 2**20
 

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from matplotlib.transforms import Affine2D
 
-from xunmix.labelled.georef import find_crs, find_transform, swath_degrees
+from xunmix.cube.georef import find_crs, find_transform, swath_degrees
 from xunmix.plot.text import plain, with_units
 
 NO_DATA = "#d4d4d4"

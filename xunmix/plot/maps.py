@@ -9,14 +9,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from xunmix.cube.dims import map_dims
 from xunmix.errors import UnmixError
-from xunmix.labelled.dims import map_dims
-from xunmix.labelled.schema import PIXELS, VARIABLES
 from xunmix.plot.ground import Profile
 from xunmix.plot.materials import Colors, Material, materials, with_endmembers
 from xunmix.plot.panels import Panels, Target, axes_for, label_outer
 from xunmix.plot.text import with_units
 from xunmix.plot.view import View, view_of
+from xunmix.schema import PIXELS, VARIABLES
 
 _FRACTIONS = ("abundances", "abundances_lower", "abundances_upper", "presence")
 _FLAGS = ("fit_pvalue", "unexplained")

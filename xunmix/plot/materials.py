@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.colors import Colormap, LinearSegmentedColormap, is_color_like, to_hex, to_rgb
 
+from xunmix import schema
 from xunmix.errors import UnmixError
-from xunmix.labelled import schema
 from xunmix.plot.text import plain
 
 Colors = Mapping[str, Any] | None

@@ -8,15 +8,15 @@ import pandas as pd
 import xarray as xr
 from matplotlib.lines import Line2D
 
+from xunmix.cube.dims import find_layout, map_dims, pick_cube
+from xunmix.cube.nodata import with_nan_for_nodata
 from xunmix.errors import UnmixError
-from xunmix.labelled.align import on_bands
-from xunmix.labelled.dims import find_layout, map_dims, pick_cube
-from xunmix.labelled.spectra import as_spectra
-from xunmix.labelled.values import with_nan_for_nodata
 from xunmix.plot.materials import Colors, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.spectra import BandAxis, endmember_table, interval_words
 from xunmix.plot.text import legend, plain, with_units
+from xunmix.spectra.align import on_bands
+from xunmix.spectra.table import as_spectra
 
 _MOST_PARTS = 12
 _NEEDED = ("abundances", "abundances_lower", "abundances_upper", "brightness")

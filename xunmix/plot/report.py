@@ -15,10 +15,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+from xunmix.cube.georef import find_crs
 from xunmix.errors import UnmixError, require
-from xunmix.labelled.georef import find_crs
-from xunmix.labelled.summary import summary
-from xunmix.labelled.totals import totals
 from xunmix.plot import wording
 from xunmix.plot.maps import draw_layers, largest, layers_of, map_names
 from xunmix.plot.materials import materials, with_endmembers
@@ -27,6 +25,8 @@ from xunmix.plot.page import SIGNATURE, check_page, save_page
 from xunmix.plot.panels import WIDTH, Sheet, figure_for
 from xunmix.plot.trace import has_trace, trace
 from xunmix.plot.view import view_of
+from xunmix.result.summary import summary
+from xunmix.result.totals import totals
 from xunmix.tiles.progress import compute
 from xunmix.version import __version__
 

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
 
+from xunmix.cube.bands import spectral_axis, wavelengths_nm
+from xunmix.cube.nodata import with_nan_for_nodata
+from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
-from xunmix.labelled.bands import spectral_axis, wavelengths_nm
-from xunmix.labelled.source import Source
-from xunmix.labelled.values import with_nan_for_nodata
 from xunmix.plot.maps import note_thinning
 from xunmix.plot.panels import Panels, Target, axes_for
 from xunmix.plot.text import plain

@@ -10,10 +10,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection
 
-from xunmix.core.learned import Learned
+from xunmix import arguments
+from xunmix.calls.maps import pixel_sample
+from xunmix.core.mixing.parameters import Learned
 from xunmix.errors import UnmixError
-from xunmix.labelled import checks
-from xunmix.labelled.learned import pixel_sample
 from xunmix.plot.materials import Colors, Material, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.spectra import endmember_table
@@ -55,7 +55,7 @@ def simplex(
         )
     shown, spectra = materials(result, colors), endmember_table(result)
     names = [each.name for each in shown]
-    focus = None if zoom is None else names.index(checks.one_of("zoom", zoom, names))
+    focus = None if zoom is None else names.index(arguments.one_of("zoom", zoom, names))
     used = np.isfinite(spectra.values).all(axis=0)
     corners = _corners(spectra.values[:, used])
     points = _pixel_fractions(result, view) @ corners

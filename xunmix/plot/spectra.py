@@ -9,12 +9,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from xunmix.cube.bands import spectral_axis
 from xunmix.errors import UnmixError
-from xunmix.labelled.bands import spectral_axis
-from xunmix.labelled.spectra import as_spectra
 from xunmix.plot.materials import Colors, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.text import legend, plain, with_units
+from xunmix.spectra.table import as_spectra
 
 _FEW_BANDS = 20  # each gets a dot, and their spacing is too uneven to show gaps
 _GAP = 4.0  # times the spacing of the bands around it

@@ -10,10 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from xunmix.errors import UnmixError
-from xunmix.labelled.schema import band_dim
 from xunmix.plot.materials import Colors, materials, with_endmembers
 from xunmix.plot.panels import Panels, Target, axes_for, label_outer, one_axes
 from xunmix.plot.text import with_units
+from xunmix.schema import band_dim
 
 
 def has_trace(result: xr.Dataset) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xunmix.labelled.dims import find_axes, find_map_dims, map_dims
+from xunmix.cube.dims import find_axes, find_map_dims, map_dims
 from xunmix.plot.ground import Grid, Mesh, Profile, Row, locate
 from xunmix.plot.text import plain, with_units
 from xunmix.tiles.progress import compute

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from xunmix.core.sampler.run import LEAST_ESS, MOST_RHAT
+from xunmix.core.posterior.run import LEAST_ESS, MOST_RHAT
 
 CAPTIONS = {
     "endmembers": "The spectrum of each pure material, with gaps at bands that were not used. "

@@ -11,9 +11,9 @@ import dask.array as da
 import numpy as np
 from dask.system import CPU_COUNT
 
-from xunmix.core.jit import Array, compilation_notice
 from xunmix.core.maps import MapKernel
-from xunmix.core.projection import strips
+from xunmix.core.numerics.jit import Array, compilation_notice
+from xunmix.core.pixels.projection import strips
 from xunmix.tiles.chunks import as_tiles, split_tiles
 from xunmix.tiles.progress import bar
 

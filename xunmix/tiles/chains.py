@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import dask
 
-from xunmix.core.sampler.run import Bout, Runner, advance
-from xunmix.core.sampler.target import Target
+from xunmix.core.posterior.run import Bout, Runner, advance
+from xunmix.core.posterior.target import Target
 from xunmix.tiles.progress import bar
 
 

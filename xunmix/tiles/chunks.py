@@ -11,7 +11,7 @@ from dask.base import tokenize
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import parse_bytes
 
-from xunmix.core.jit import Array
+from xunmix.core.numerics.jit import Array
 
 TILE_BYTES = 48 * 2**20
 _SMALLEST_TILE = 8 * 2**20

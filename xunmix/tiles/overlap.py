@@ -8,7 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from xunmix.core.jit import Array, compilation_notice
+from xunmix.core.numerics.jit import Array, compilation_notice
 from xunmix.tiles.apply import Pixels, run_each, thread_count
 
 _PIECE = 160  # pixels a side: larger pieces fall out of the cache, and smaller ones are mostly halo

@@ -13,9 +13,9 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from xunmix.core.jit import Array
-from xunmix.core.projection import strips
-from xunmix.core.summary import Pilot, Summariser, Summary
+from xunmix.core.numerics.jit import Array
+from xunmix.core.pixels.projection import strips
+from xunmix.core.pixels.subsample import Pilot, Summariser, Summary
 from xunmix.tiles.apply import Pixels, Runner, run_shown
 from xunmix.tiles.chunks import as_tiles, largest_tile
 from xunmix.tiles.progress import compute

@@ -5,7 +5,7 @@ import math
 import dask.array as da
 import numpy as np
 
-from xunmix.core.jit import Array
+from xunmix.core.numerics.jit import Array
 from xunmix.tiles.apply import Pixels
 from xunmix.tiles.progress import compute
 

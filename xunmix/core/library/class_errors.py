@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.jit import Array
 from xunmix.core.library.classes import Classes, Fit
-from xunmix.core.library.few import mix, solve_few
 from xunmix.core.library.problem import energy
+from xunmix.core.numerics.active_set import mix, solve_few
+from xunmix.core.numerics.jit import Array
 
 # Whether the true spectrum is withheld, and the relative size of its smooth distortion.
 _LADDER = ((False, 0), (False, 0.004), (False, 0.012), (True, 0.012), (True, 0.05), (True, 0.2))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import idct
 
-from xunmix.core import noise
-from xunmix.core.jit import Array
-from xunmix.core.library.few import BARRED, mix, solve_few
 from xunmix.core.library.problem import Library, as_fractions, energy, products
+from xunmix.core.noise import variance as noise
+from xunmix.core.numerics.active_set import BARRED, mix, solve_few
+from xunmix.core.numerics.jit import Array
 
 _PROBES = 24
 _FEWEST_FOR_NOISE = 32  # bands; with fewer, noise cannot be told from misfit

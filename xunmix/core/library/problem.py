@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from xunmix.core.jit import Array, kernel
-from xunmix.core.library.few import solve_few
-from xunmix.core.noise import relative_band_noise
+from xunmix.core.noise.variance import relative_band_noise
+from xunmix.core.numerics.active_set import solve_few
+from xunmix.core.numerics.jit import Array, kernel
 
 # Relative to a spectrum's energy. It holds a sum to 1e-6 and leaves ten digits for the rest.
 _FIRM = 1e5

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core import noise
-from xunmix.core.jit import Array
 from xunmix.core.library.problem import Library
+from xunmix.core.noise import variance as noise
+from xunmix.core.numerics.jit import Array
 
 _GROUPS = 128
 _LONERS = 16

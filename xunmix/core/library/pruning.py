@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.jit import Array
-from xunmix.core.library.few import entry_gains, exit_losses, solve_sparse
 from xunmix.core.library.problem import Library
 from xunmix.core.library.prototypes import Prototypes, prototypes
+from xunmix.core.numerics.active_set import entry_gains, exit_losses, solve_sparse
+from xunmix.core.numerics.jit import Array
 
 _USE_PRICE = 4.0  # two standard deviations
 _PIXEL_PRICE = 2.0  # Akaike's; a higher one drops true spectra from noisy pixels

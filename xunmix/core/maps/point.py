@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from xunmix.core.check.verdict import FitCheck
-from xunmix.core.gaussian import LeastSquares
-from xunmix.core.jit import Array, kernel
-from xunmix.core.maps.model import PixelModel
-from xunmix.core.projection import Projector
-from xunmix.core.solver import affine, solve_nonnegative
+from xunmix.core.fit_check.pvalues import FitCheck
+from xunmix.core.maps.kernel import PixelModel
+from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.numerics.jit import Array, kernel
+from xunmix.core.numerics.pivoting import affine, solve_nonnegative
+from xunmix.core.pixels.projection import Projector
 
 
 class PointMaps:

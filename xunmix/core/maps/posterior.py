@@ -5,13 +5,13 @@ import math
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from xunmix.core.check.verdict import CHECK_LAYERS, FitCheck
-from xunmix.core.jit import Array
-from xunmix.core.maps.model import PixelModel
+from xunmix.core.fit_check.pvalues import CHECK_LAYERS, FitCheck
+from xunmix.core.maps.kernel import PixelModel
 from xunmix.core.maps.point import PointMaps
-from xunmix.core.marginals import summarise
-from xunmix.core.propagation import condition_on_sum, propagate
-from xunmix.core.solver import affine
+from xunmix.core.mixing.expectation_propagation import condition_on_sum, propagate
+from xunmix.core.mixing.marginals import summarise
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.pivoting import affine
 
 _COVARIANCE_BYTES = 2**20  # of one strip's covariances, which should stay in cache
 

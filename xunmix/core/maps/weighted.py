@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from xunmix.core.check.verdict import CHECK_LAYERS, verdicts
-from xunmix.core.jit import Array
-from xunmix.core.maps.model import PixelModel
+from xunmix.core.fit_check.pvalues import CHECK_LAYERS, verdicts
+from xunmix.core.maps.kernel import PixelModel
 from xunmix.core.maps.posterior import PosteriorMaps
-from xunmix.core.solver import affine, solve_nonnegative
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.pivoting import affine, solve_nonnegative
 
 
 class WeightedMaps(PosteriorMaps):

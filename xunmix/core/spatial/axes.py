@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import null_space
 
-from xunmix.core.jit import Array
 from xunmix.core.maps import PointMaps
-from xunmix.core.solver import affine, solve_nonnegative
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.pivoting import affine, solve_nonnegative
 
 _DIMMEST = 1e-3  # light of a pixel, where an even mix sends 1
 _LEAST_ALIGNED = 0.1  # cosine credited to a signed spectrum that points away from the others

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.jit import Array, kernel
+from xunmix.core.numerics.jit import Array, kernel
 
 # A round carries news one pixel along each axis, so no pixel depends on any further off than this.
 REACH = 12

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from xunmix.core.jit import Array
-from xunmix.core.noise import QUIETEST, rms
+from xunmix.core.noise.variance import QUIETEST, rms
+from xunmix.core.numerics.jit import Array
 from xunmix.core.spatial.axes import Axes, as_rows
 from xunmix.core.spatial.field import smooth
 

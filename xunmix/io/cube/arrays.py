@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.bands import is_spectral_coordinate
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
 from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
-from xunmix.labelled.bands import is_spectral_coordinate
 
 # The scalars that fold a matrix of pixels into an image, and the order its pixels are in.
 _IMAGE_SIZES = (("nRow", "nCol", "F"), ("H", "W", "C"))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xunmix.labelled.values import CUSTOMARY_FILLS, as_stored
+from xunmix.cube.nodata import CUSTOMARY_FILLS, as_stored
 
 # Below this many values, NumPy is done before the compiled loop has loaded.
 COMPILE_FROM_SIZE = 2**22
@@ -66,7 +66,7 @@ def _suits_compiled_loop(stored: np.ndarray) -> bool:
 
 
 def _decode_compiled(stored: np.ndarray, gain: np.ndarray, fills: list) -> np.ndarray:
-    from xunmix.core.decode import scale_and_blank
+    from xunmix.core.pixels.unpack import scale_and_blank
 
     out, is_uniform = np.empty(stored.shape, np.float32), np.ptp(gain) == 0
     factor: Any = gain.flat[0] if is_uniform else np.float32(1)

@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 from affine import Affine
 
+from xunmix.cube.prepare.ortho import LookupTable
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
 from xunmix.io.cube.request import Request, reading
-from xunmix.labelled.ortho import LookupTable
 
 _SWATH_DIMS = ("downtrack", "crosstrack")
 _FLAG_NAMES = "sensor_band_parameters/mask_bands"

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.bands import centres_in_names
 from xunmix.errors import UnmixError
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.envi_header import Header, header_integer, header_list, header_numbers, header_text
 from xunmix.io.gdal import open_raster, raster_coords
-from xunmix.labelled.bands import centres_in_names
 
 _ATTRIBUTE_FOR_KEY = {
     "description": "description",

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.georef import find_transform, grid_coords
 from xunmix.io.cube import hdf5
 from xunmix.io.cube.blocks import decoded, file_stamp, lazy_values
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.envi_fields import map_coords
 from xunmix.io.cube.request import Request
-from xunmix.labelled.georef import find_transform, grid_coords
 
 _CUBE = "Reflectance/Reflectance_Data"
 _WATER_VAPOUR_WINDOWS = ("Band_Window_1_Nanometers", "Band_Window_2_Nanometers")

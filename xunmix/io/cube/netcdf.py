@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.bands import is_band_metadata
+from xunmix.cube.dims import ROLE_ATTRIBUTE, find_layout, pick_cube
+from xunmix.cube.nodata import declared_nodata
 from xunmix.errors import UnmixError, require
 from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
-from xunmix.labelled.bands import is_band_metadata
-from xunmix.labelled.dims import ROLE_ATTRIBUTE, find_layout, pick_cube
-from xunmix.labelled.values import declared_nodata
 
 _LAZY: dict[str, Any] = {"cache": False, "decode_times": False, "decode_timedelta": False}
 _ZARR_MARKS = ("zarr.json", ".zgroup")

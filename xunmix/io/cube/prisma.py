@@ -9,12 +9,12 @@ import numpy as np
 import xarray as xr
 from affine import Affine
 
+from xunmix.cube.georef import grid_coords
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
 from xunmix.io.cube.blocks import Window, file_stamp, lazy_values
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
-from xunmix.labelled.georef import grid_coords
 
 _SWATHS = {level: f"HDFEOS/SWATHS/PRS_{level}_HCO" for level in ("L2D", "L2C", "L2B", "L1")}
 _DETECTORS = ("Vnir", "Swir")

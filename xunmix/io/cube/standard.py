@@ -5,9 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from xunmix.labelled.bands import is_band_metadata, standard_band_coords
-from xunmix.labelled.dims import find_layout
-from xunmix.labelled.georef import GRID_MAPPING, grid_mapping_attrs, pixel_coords
+from xunmix.cube.bands import is_band_metadata, standard_band_coords
+from xunmix.cube.dims import find_layout
+from xunmix.cube.georef import GRID_MAPPING, grid_mapping_attrs, pixel_coords
 
 # Anything else that a file says about its values is spent once they are decoded, or goes stale.
 _KEPT_ATTRS = ("format", "decoding", "units", "long_name", "standard_name", "description", "sensor")

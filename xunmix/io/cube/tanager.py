@@ -8,13 +8,13 @@ from typing import Any
 import xarray as xr
 from affine import Affine
 
+from xunmix.cube.georef import grid_coords
+from xunmix.cube.nodata import MASK_COORDS
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
 from xunmix.io.cube.blocks import decoded, file_stamp, lazy_values
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
-from xunmix.labelled.georef import grid_coords
-from xunmix.labelled.values import MASK_COORDS
 
 _GRID, _SWATH = "HDFEOS/GRIDS/HYP", "HDFEOS/SWATHS/HYP"
 _CUBES = ("surface_reflectance", "toa_radiance", "surface_reflectance_uncertainty")

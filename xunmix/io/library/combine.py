@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import xarray as xr
 
-from xunmix.core.resample import interpolate, resample
+from xunmix.core.pixels.resample import interpolate, resample
+from xunmix.cube.bands import band_widths_nm, wavelengths_nm
 from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.io.library.table import MOST_VALUES, Table, to_library
-from xunmix.labelled.bands import band_widths_nm, wavelengths_nm
 
 
 def on_wavelengths(library: xr.DataArray, wavelengths: np.ndarray) -> xr.DataArray:

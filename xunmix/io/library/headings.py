@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xunmix.cube.bands import WAVENUMBER, unit_of
 from xunmix.io.library.cells import unprotect
 from xunmix.io.library.numbers import is_number
-from xunmix.labelled.bands import WAVENUMBER, unit_of
 
 _AXIS = re.compile(
     r"(band |cent(er|re|ral) )*(wave ?(len\w*|num\w*)|wave|lambda|λ|wl|wvl?|wn|raman ?shift"

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from xunmix.cube.bands import unit_of
 from xunmix.errors import UnmixError
 from xunmix.io.library import plain, sli
 from xunmix.io.library.cells import read_text
@@ -17,7 +18,6 @@ from xunmix.io.library.combine import combine, on_wavelengths
 from xunmix.io.library.delimited import Orientation, read_delimited
 from xunmix.io.library.missing import Missing, mask_missing
 from xunmix.io.library.table import Table, to_library
-from xunmix.labelled.bands import unit_of
 
 File = str | os.PathLike[str]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.bands import GOOD_BAND, standard_band_coords
 from xunmix.errors import UnmixError
-from xunmix.labelled.bands import GOOD_BAND, standard_band_coords
-from xunmix.labelled.names import unique_names
+from xunmix.spectra.names import unique_names
 
 MOST_VALUES = 50_000_000
 

@@ -11,12 +11,12 @@ from urllib.parse import quote
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.bands import standard_band_coords
 from xunmix.errors import OutputExistsError, UnmixError
 from xunmix.io.library.cells import protect
 from xunmix.io.library.sli import EXACT_NAMES, LABELS
-from xunmix.labelled.align import endmember_coords
-from xunmix.labelled.bands import standard_band_coords
-from xunmix.labelled.spectra import as_spectra
+from xunmix.spectra.align import endmember_coords
+from xunmix.spectra.table import as_spectra
 
 _ENVI_UNITS = {"wavelength": "Nanometers", "wavenumber": "Wavenumber"}
 _ENVI_SAFE = str.maketrans(",{};=", " ()  ")

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from xunmix.errors import UnmixError
 from xunmix.io.store.folders import Folder
-from xunmix.labelled.schema import FORMAT_ATTRIBUTE, FORMAT_VERSION
+from xunmix.schema import FORMAT_ATTRIBUTE, FORMAT_VERSION
 
 DIGEST_ATTRIBUTE = "xunmix_store_digest"
 # In the order of writing: each format's last file is the one that makes a group.

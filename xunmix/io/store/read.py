@@ -9,7 +9,7 @@ from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.io.store.draft import Draft
 from xunmix.io.store.folders import Folder, Location, locate
 from xunmix.io.store.metadata import DIGEST_ATTRIBUTE, Root, read_root, require_known_format
-from xunmix.labelled.schema import PIXELS, VARIABLES
+from xunmix.schema import PIXELS, VARIABLES
 
 _LARGEST_LOADED_BYTES = 64 * 2**20
 

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.dims import find_axes, map_dims
+from xunmix.cube.georef import find_transform
 from xunmix.errors import UnmixError
 from xunmix.io.store.metadata import DIGEST_ATTRIBUTE, require_known_format
-from xunmix.labelled.dims import find_axes, map_dims
-from xunmix.labelled.georef import find_transform
-from xunmix.labelled.schema import FORMAT_ATTRIBUTE, FORMAT_VERSION
+from xunmix.schema import FORMAT_ATTRIBUTE, FORMAT_VERSION
 
 
 def tidy(result: xr.Dataset) -> xr.Dataset:

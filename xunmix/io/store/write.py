@@ -13,7 +13,7 @@ from xunmix.io.store.metadata import ROOT_FILES, stored_digest
 from xunmix.io.store.output import inspect_output, require_replaceable
 from xunmix.io.store.sources import require_unread
 from xunmix.io.store.tidy import tidy
-from xunmix.labelled.schema import require_result
+from xunmix.schema import require_result
 
 
 def write_result(

@@ -1,0 +1,1 @@
+"""The steps of each public call, from a cube to a result."""

@@ -1,0 +1,60 @@
+"""Draws of every pixel's abundances, which only a small cube has room for."""
+
+import numpy as np
+import xarray as xr
+
+from xunmix import schema
+from xunmix.core.maps import PixelModel
+from xunmix.core.mixing.parameters import Learned
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.pivoting import affine
+from xunmix.core.pixels.projection import STRIP_PIXELS, Projector
+from xunmix.core.posterior.abundance_draws import draw_fractions
+from xunmix.cube.source import Source
+from xunmix.errors import UnmixError
+from xunmix.tiles.apply import map_pixels
+
+MOST_BYTES = 2 * 10**9
+
+
+class _Scores:
+    """The map kernel that whitens pixels, about the endmembers' centre to keep float32's digits."""
+
+    strip_pixels = STRIP_PIXELS
+
+    def __init__(self, model: PixelModel, used: Array, nodata: tuple[float, ...]) -> None:
+        self.projector = Projector.spanning(
+            model.encoder, model.endmembers.mean(axis=0), used, nodata
+        )
+        self.matrix, self.offset = self.projector.linear(model.encoder)
+        self.layers: dict[str, int | None] = {"scores": len(model.encoder)}
+
+    def __call__(self, strip: Array, *others: Array) -> Array:
+        scores, left = self.projector(strip)
+        return affine(scores, self.matrix, 0 * self.offset).T + 0 * left
+
+
+def check_size(source: Source, n_draws: int, k: int) -> None:
+    size = 4 * source.n_pixels * n_draws * k
+    if size > MOST_BYTES:
+        raise UnmixError(
+            f"pixel_draws=True would take {size / 1e9:.1f} GB, and the limit is "
+            f"{MOST_BYTES / 1e9:.0f} GB. Crop the cube or lower draws=. Means and intervals of all "
+            "pixels come without it."
+        )
+
+
+def with_pixel_draws(
+    result: xr.Dataset, source: Source, learned: Learned, used: Array, rng: np.random.Generator
+) -> xr.Dataset:
+    model, shape = learned.pixel_model(), np.asarray(learned.draws).shape
+    check_size(source, shape[0] * shape[1], shape[2])
+    kernel = _Scores(model, used, source.nodata)
+    scores = np.asarray(map_pixels(kernel, source.pixels)).reshape(len(model.encoder), -1).T
+    valid = ~np.isnan(scores[:, 0])
+    draws = np.full((shape[0] * shape[1], shape[2], len(valid)), np.nan, np.float32)
+    draws[..., valid] = draw_fractions(model, scores[valid] + kernel.offset, rng)
+    like = result["abundances"]
+    attrs = like.attrs | {"long_name": schema.VARIABLES["abundances_draws"].description}
+    values = draws.reshape(*shape[:2], *like.shape)
+    return result.assign(abundances_draws=(("chain", "draw", *like.dims), values, attrs))

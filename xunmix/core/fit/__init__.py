@@ -1,0 +1,1 @@
+"""Point estimates of the endmembers, and of their number."""

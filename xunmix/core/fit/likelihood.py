@@ -1,0 +1,216 @@
+"""The general model's marginal likelihood, and its maximisation from one start."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from xunmix.core.fit.newton import Curvature
+from xunmix.core.mixing.expectation_propagation import Posterior, condition_on_sum, propagate
+from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.prior import AbundancePrior
+from xunmix.core.noise.subspace import Subspace
+from xunmix.core.numerics.jit import Array
+
+_LEAST_SCATTER = 1e-2  # of the cap
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The parameters, in a subspace's scores."""
+
+    endmembers: Array
+    scale: Array  # the t's scale matrix
+    prior: AbundancePrior
+    precision: Array  # each pixel's expected t weight
+
+    @cached_property
+    def whitener(self) -> Array:
+        """Scores times this have unit noise."""
+        return np.linalg.inv(np.linalg.cholesky(self.scale)).T
+
+    @property
+    def blur(self) -> Array:
+        """The standard deviation that noise gives each unbounded abundance."""
+        cov = LeastSquares.of(self.endmembers @ self.whitener).given_sum(self.prior.spread)[2]
+        return np.sqrt(np.diag(cov).clip(0))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The pixels, and which parameters are free."""
+
+    pixels: Array
+    scores: Array
+    subspace: Subspace
+    learn_faces: bool
+    learn_spread: bool
+    learn_scatter: bool
+    fixed: Array  # (held, band): the first endmembers keep these spectra
+
+    def among(self, rows: Array | slice) -> "Problem":
+        return replace(self, pixels=self.pixels[rows], scores=self.scores[rows])
+
+
+class Evaluation(NamedTuple):
+    mixture: Mixture
+    posterior: Posterior
+    each: Array  # each pixel's log likelihood
+    total: float
+    settled: bool = False  # whether a maximisation ended here for want of gain
+
+    @property
+    def moments(self) -> Array:
+        """The weighted sum of a a' over the pixels."""
+        mean, weight = self.posterior.mean, self.mixture.precision
+        held = (mean.T * weight) @ mean + np.tensordot(weight, self.posterior.cov, 1)
+        return held + 1e-9 * np.trace(held) * np.eye(len(held))
+
+    def information(self, rows: Array | slice = slice(None)) -> Array:
+        """How much these pixels tell of each endmember: the sum of their squared amounts."""
+        return np.square(self.posterior.mean[rows]).sum(axis=0)
+
+
+def evaluate(problem: Problem, mixture: Mixture) -> Evaluation:
+    """The likelihood, as its variational bound where the tails are heavy."""
+    whitener, weight = mixture.whitener, mixture.precision
+    scores, endmembers = problem.scores @ whitener, mixture.endmembers @ whitener
+    squares = LeastSquares.of(endmembers)
+    matrix, offset = squares.estimator
+    free = scores @ matrix + offset
+    misfit = _squared_lengths(scores - free @ endmembers)
+    mean, cov, log_weight = condition_on_sum(
+        free, squares.cov[None], weight, squares.anchor, mixture.prior.spread
+    )
+    posterior = propagate(mean, cov, mixture.prior.absence)
+    each = posterior.log_mass + log_weight - 0.5 * weight * misfit
+    each += np.linalg.slogdet(squares.cov)[1] / 2 + np.log(np.diag(whitener)).sum()
+    each -= mixture.prior.log_normaliser()
+    freedom = problem.subspace.freedom
+    if freedom < math.inf:
+        spare = scores.shape[1] - len(endmembers)
+        each += (freedom + spare) / 2 * np.log(weight) - freedom / 2 * (weight - 1)
+    return Evaluation(mixture, posterior, each, float(each.sum()))
+
+
+def maximise(
+    problem: Problem, mixture: Mixture, steps: int, tolerance: float, damping: float = 0.1
+) -> Evaluation:
+    """Newton steps for the endmembers, side by side with lengthened EM steps for the rest."""
+    best = evaluate(problem, mixture)
+    stride, small_gains = 1.0, 0
+    proposal = _Proposal(problem, best)
+    for _ in range(steps):
+        trial = evaluate(problem, proposal.at(damping, stride))
+        gain = trial.total - best.total
+        if gain > 0:
+            best, proposal = trial, _Proposal(problem, trial)
+            damping, stride = max(damping / 3, 1e-12), min(stride * 1.3, 4.0)
+        else:
+            damping, stride = min(max(damping * 6, proposal.softest / 3), 3.0), 1.0
+        small_gains = 0 if gain > tolerance else small_gains + 1
+        if small_gains >= 4:
+            return best._replace(settled=True)
+    return best
+
+
+class _Proposal:
+    """All that the next step needs of an evaluation, kept for a retry with more damping."""
+
+    def __init__(self, problem: Problem, now: Evaluation) -> None:
+        self.problem, self.mixture = problem, now.mixture
+        mean, cov = now.posterior.mean, now.posterior.cov
+        whitener, weight = now.mixture.whitener, now.mixture.precision
+        endmembers = now.mixture.endmembers @ whitener
+        self.unwhiten = np.linalg.inv(whitener)
+        residual = problem.scores @ whitener - mean @ endmembers
+        flat_cov = cov.reshape(len(cov), -1)
+        spread = (weight @ flat_cov).reshape(cov.shape[1:])
+        self.gradient = (mean.T * weight) @ residual - spread @ endmembers
+        self.curvature = Curvature.of(endmembers, mean, cov, weight, len(problem.fixed))
+        self.softest = float(self.curvature.sizes.min(initial=1.0))
+        self.room = _room_to_zero(problem, now)
+        self.precision = weight
+        freedom = problem.subspace.freedom
+        if freedom < math.inf:
+            misfit = _squared_lengths(residual) + flat_cov @ (endmembers @ endmembers.T).ravel()
+            self.precision = (freedom + residual.shape[1]) / (freedom + misfit)
+        scatter = (residual.T * weight) @ residual + endmembers.T @ spread @ endmembers
+        self.scatter = self.unwhiten.T @ scatter @ self.unwhiten / weight.sum()
+        shade = np.square(mean.sum(axis=1) - 1).mean() + cov.sum() / len(cov)
+        self.prior = now.mixture.prior.matching(
+            1 - now.posterior.presence.mean(axis=0) if problem.learn_faces else None,
+            shade if problem.learn_spread else None,
+        )
+
+    def at(self, damping: float, stride: float) -> Mixture:
+        old, subspace = self.mixture, self.problem.subspace
+        decoder = self.unwhiten @ subspace.decoder
+        step = self.curvature.bounded_step(self.gradient, damping, self.room, decoder)
+        endmembers = old.endmembers + step @ self.unwhiten
+        scale = old.scale
+        if self.problem.learn_scatter:
+            scale = capped_scale(endmembers, self.scatter, subspace.cap)
+        absence, spread = self.prior.absence, self.prior.spread
+        if self.problem.learn_faces:
+            absence = absence * np.clip(absence / old.prior.absence, 0.5, 2) ** (stride - 1)
+        return Mixture(endmembers, scale, AbundancePrior(absence, spread), self.precision)
+
+
+def capped_scale(endmembers: Array, scatter: Array, cap: float) -> Array:
+    """``scatter`` with no variance above the cap within the span, and none shared across it."""
+    k = len(endmembers)
+    frame = np.linalg.svd(endmembers)[2]
+    scale = frame @ scatter @ frame.T
+    sizes, axes = np.linalg.eigh(scale[:k, :k])
+    scale[:k], scale[:, :k] = 0, 0
+    scale[:k, :k] = axes * np.clip(sizes, _LEAST_SCATTER * cap, cap) @ axes.T
+    scale[k:, k:] += 1e-6 * cap * np.eye(len(scale) - min(k, len(scale)))
+    return frame.T @ scale @ frame
+
+
+def spectra(problem: Problem, now: Evaluation) -> Array:
+    """The endmembers over all bands: off the subspace, the pixels' regression on abundances."""
+    mean, weight, subspace = now.posterior.mean, now.mixture.precision, problem.subspace
+    regressed = np.linalg.solve(now.moments, (mean.T * weight) @ problem.pixels)
+    full = regressed + (now.mixture.endmembers - subspace.scores(regressed)) @ subspace.decoder
+    full[: len(problem.fixed)] = problem.fixed
+    return full
+
+
+def reported_spectra(problem: Problem, now: Evaluation) -> Array:
+    """The endmembers at the length that makes brightness average one."""
+    return spectra(problem, now) * now.mixture.prior.mean_sum()
+
+
+def vertex_distances(mixture: Mixture, other: Mixture) -> Array:
+    """How far each vertex lies from its partner in the other simplex, in abundance."""
+    squares = LeastSquares.of(mixture.endmembers @ mixture.whitener)
+    matrix, offset, _ = squares.given_sum(math.inf if mixture.prior.spread else 0)
+    mixes = other.endmembers @ mixture.whitener @ matrix + offset
+    mixes /= np.abs(mixes.sum(axis=1, keepdims=True)).clip(1e-300)
+    distances = np.abs(np.eye(len(mixes))[:, None] - mixes).max(axis=2)
+    return distances[linear_sum_assignment(distances)]
+
+
+def zero_margin(subspace: Subspace) -> Array:
+    """How far below zero a band may go before clipping, since the subspace leaves bands out."""
+    return 2 * subspace.noise_sd + subspace.scatter / math.sqrt(len(subspace.noise_sd))
+
+
+def _room_to_zero(problem: Problem, now: Evaluation) -> Array | None:
+    if not problem.subspace.nonnegative:
+        return None
+    margin = zero_margin(problem.subspace)
+    if (now.mixture.endmembers @ problem.subspace.decoder > 3 * margin).all():
+        return now.mixture.endmembers @ problem.subspace.decoder + margin
+    # An endmember that is already too low comes back by halves, which no step can fail to allow.
+    room = spectra(problem, now) + margin
+    return np.where(room < 0, room / 2, room)
+
+
+def _squared_lengths(rows: Array) -> Array:
+    return np.einsum("nd,nd->n", rows, rows)

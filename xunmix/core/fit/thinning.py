@@ -1,0 +1,93 @@
+"""Groups of like pixels: centres that starts are built from, and backgrounds that get thinned."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from xunmix.core.fit.pure_pixels import largest_simplex, plane_points, successive_projection
+from xunmix.core.numerics.jit import Array
+
+_PROBES = 64
+_LEAST_SHARE = 0.1  # of the pixels, for a clump to count as a background
+_POINT_LIKE = 0.75  # its pixels within the noise's reach, over those within twice that
+_PURE = 0.85
+_LEAST_COPIES = 0.2
+_UNEVEN, _FEWEST_KEPT = 3, 60
+
+
+def squared_distances(points: Array, centres: Array) -> Array:
+    squares = np.einsum("nd,nd->n", points, points)[:, None] + np.square(centres).sum(axis=1)
+    return np.maximum(squares - 2 * points @ centres.T, 0)
+
+
+def cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
+    """Each point's group, from a few rounds of k-means that start spread out."""
+    chosen, nearest = [], np.ones(len(points))
+    for i in range(min(count, len(points))):
+        chosen.append(np.searchsorted(np.cumsum(nearest), rng.random() * nearest.sum()))
+        distance = np.square(points - points[chosen[-1]]).sum(axis=1)
+        nearest = np.minimum(nearest, distance) if i else distance
+    centres = points[chosen]
+    for _ in range(4):
+        groups = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[
+            1
+        ]
+        centres = group_means(points, groups)
+    return groups
+
+
+def group_means(points: Array, groups: Array) -> Array:
+    sums = np.stack([np.bincount(groups, column) for column in points.T], axis=1)
+    return sums / np.bincount(groups)[:, None]
+
+
+def ranks_within(groups: Array) -> Array:
+    """How many earlier points are in the same group."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks
+
+
+def evened(scores: Array, k: int) -> Array:
+    """Which pixels to keep, so that none of k extreme pixels has far more neighbours than most."""
+    corners = scores[_corners(plane_points(scores, k))]
+    nearest = (scores @ np.linalg.pinv(corners)).argmax(axis=1)
+    return ranks_within(nearest) < max(_UNEVEN * np.median(np.bincount(nearest)), _FEWEST_KEPT)
+
+
+def copies_of(scores: Array, row: int) -> Array:
+    """Which unit-noise scores differ from that one by noise alone, if a fair share of them do."""
+    alike = np.square(scores - scores[row]).sum(axis=1) < 2 * chdtri(scores.shape[1], 0.01)
+    return alike & (alike.mean() > _LEAST_COPIES)
+
+
+def _corners(points: Array) -> Array:
+    return largest_simplex(points, successive_projection(points))
+
+
+def without_backgrounds(scores: Array, k: int) -> Array:
+    """Which pixels to keep, so that one much-repeated mix counts little more than any other.
+
+    The prior spreads pixels evenly over each face. Thousands of copies of one mix would pull a
+    face onto themselves. ``scores`` have unit noise, and are in random order.
+    """
+    keep = np.ones(len(scores), bool)
+    if len(scores) < 200 or k < 2:
+        return keep
+    reach, far = chdtri(scores.shape[1], 0.1), chdtri(scores.shape[1], 1e-4)
+    points = plane_points(scores, k)
+    corners = points[_corners(points)]
+    for _ in range(5):
+        kept = scores[keep][:2000]
+        near = squared_distances(kept, kept[:_PROBES]) < 2 * reach
+        centre = kept[near[:, near.sum(axis=0).argmax()]].mean(axis=0)
+        distance = np.where(keep, np.square(scores - centre).sum(axis=1), np.inf)
+        inner = distance < reach
+        if inner.sum() < max(_LEAST_SHARE * keep.sum(), _POINT_LIKE * (distance < 4 * reach).sum()):
+            break
+        members = np.flatnonzero(distance < far)
+        rest = keep.sum() - len(members)
+        if rest < 10 * k or (points[inner].mean(axis=0) @ np.linalg.pinv(corners)).max() > _PURE:
+            break
+        keep[members[max(rest // 30, 10) :]] = False
+    return keep

@@ -1,0 +1,120 @@
+"""A pixel's misfit, in units of the band noise, as three parts.
+
+They are its distance from the allowed mixes within the endmembers' span, its size along the
+scene's patterns of scatter, and all the rest. Under normal noise each is chi-squared.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import orth
+
+from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.pivoting import affine, solve_nonnegative
+from xunmix.core.pixels.projection import Projector
+
+_FAINTEST = 1e-3  # pattern, in units of the noise
+
+
+class Law(NamedTuple):
+    """With d dimensions, a true mix's misfit is ``scale * d * F(share * d, freedom)``."""
+
+    least: float = 1.0
+    growth: float = 0.0
+    most: float = 1.0
+    share: float = 1.0
+    freedom: float = math.inf
+
+    def scale(self, signal: Array) -> Array:
+        return np.minimum(self.least + self.growth * signal, self.most)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The misfits that true mixes leave."""
+
+    patterns: Array  # (pattern, band): scatter off the span is a standard mix of these
+    shade: float = 0.0  # standard deviation of the abundances' sum, where that should be one
+    laws: tuple[Law, ...] = (Law(),) * 3
+
+    @classmethod
+    def of_noise(cls, n_bands: int) -> "Reference":
+        return cls(np.empty((0, n_bands)))
+
+
+class Part(NamedTuple):
+    misfit: Array
+    dimensions: Array | int
+
+
+class Measured(NamedTuple):
+    parts: tuple[Part, Part, Part]
+    amounts: Array
+    signal: Array  # sum of the squared amounts of light, with which materials' variation grows
+
+
+class Misfits:
+    """Measures the parts of each pixel's misfit."""
+
+    def __init__(
+        self, endmembers: Array, noise_sd: Array, constraint: str, reference: Reference, used: Array
+    ) -> None:
+        spectra, level = endmembers / noise_sd, noise_sd.min()
+        span = orth(spectra.T).T
+        patterns, pattern_sd = _off_span(reference.patterns / noise_sd, span)
+        # Within the span scatter cannot be measured, so it is taken to be the largest seen off it.
+        span_sd = np.full(len(span), pattern_sd.max(initial=1.0))
+        basis, sd = np.concatenate([span, patterns]), np.concatenate([span_sd, pattern_sd])
+        self.weights = np.zeros(len(used), np.float32)
+        self.weights[used] = level / noise_sd
+        weighted = spectra * level
+        self.projector = Projector.on(basis, weighted.mean(axis=0), used, (), weighted)
+        self.to_standard = self.projector.linear(basis / sd[:, None] / level)
+        self.per_left = (self.projector.unit / level) ** 2
+        self.mixes, self.bounded = spectra @ span.T / span_sd, constraint != "none"
+        self.spread = reference.shade if constraint == "full" else math.inf
+        self.to_mean = LeastSquares.of(self.mixes).given_sum(self.spread)
+        energies = np.square(spectra).sum(axis=1)
+        self.energies = energies / (energies.mean() or 1.0)
+        self.most_dimensions = len(span) + 1, len(patterns), len(noise_sd) - len(basis)
+
+    def standard_scores(self, strip: Array) -> tuple[Array, Array, Array]:
+        """Scores in the span and along the patterns, and the energy that is left."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores, left = self.projector(strip * self.weights)
+        scores[np.isnan(left)] = 0
+        scores, rank = affine(scores, *self.to_standard), self.mixes.shape[1]
+        return np.ascontiguousarray(scores[:, :rank]), scores[:, rank:], left * self.per_left
+
+    def __call__(self, strip: Array) -> Measured:
+        within, along, left = self.standard_scores(strip)
+        matrix, offset, cov = self.to_mean
+        amounts = affine(within, matrix, offset)
+        if self.bounded:
+            amounts = solve_nonnegative(amounts, cov[None])
+        parts = (
+            self._outside(within, amounts),
+            Part(np.einsum("nd,nd->n", along, along), self.most_dimensions[1]),
+            Part(left, self.most_dimensions[2]),
+        )
+        return Measured(parts, amounts, np.einsum("nk,k->n", amounts * amounts, self.energies))
+
+    def _outside(self, within: Array, amounts: Array) -> Part:
+        residual = within - affine(amounts, self.mixes, np.zeros(within.shape[1]))
+        misfit = np.einsum("nd,nd->n", residual, residual)
+        if 0 < self.spread < math.inf:
+            # Brightness multiplies, so above one it is counted as a ratio.
+            total = amounts.sum(axis=1)
+            misfit += np.square((total.clip(max=1) - 1 + np.log(total.clip(min=1))) / self.spread)
+        fitted = np.count_nonzero(amounts, axis=1) - (self.spread < math.inf)
+        return Part(misfit, np.maximum(within.shape[1] - fitted, 0))
+
+
+def _off_span(patterns: Array, span: Array) -> tuple[Array, Array]:
+    """Orthonormal directions of scatter off the span, and their spread with the noise."""
+    _, sizes, axes = np.linalg.svd(patterns - patterns @ span.T @ span, full_matrices=False)
+    kept = np.flatnonzero(sizes > _FAINTEST)[: span.shape[1] - len(span)]
+    return axes[kept], np.hypot(1, sizes[kept])

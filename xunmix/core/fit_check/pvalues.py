@@ -1,0 +1,59 @@
+"""From the parts of a misfit to one p-value and a mark."""
+
+import math
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from xunmix.core.fit_check.misfits import Law, Misfits, Part, Reference
+from xunmix.core.numerics.jit import Array
+
+FALSE_ALARM_RATE = 0.01
+CHECK_LAYERS: dict[str, int | None] = {"fit_pvalue": None, "unexplained": None}
+_GRID = np.linspace(-10, 30, 641)  # of a log misfit, in its standard deviations
+
+
+class Tail:
+    """The chance of a larger misfit, from a table: the F distribution itself is slow."""
+
+    def __init__(self, law: Law, dimensions: Array) -> None:
+        self.law, self.first = law, dimensions[0]
+        self.dimensions = np.maximum(dimensions, 1)
+        shape, freedom = law.share * self.dimensions[:, None], law.freedom
+        self.width = np.sqrt(2 / shape[:, 0] + 2 / freedom)
+        ratio = np.exp(self.width[:, None] * _GRID)
+        normal = math.isinf(freedom)
+        chance = chdtrc(shape, shape * ratio) if normal else fdtrc(shape, freedom, ratio)
+        self.table = np.log(np.maximum(chance, 1e-100)).ravel()
+
+    def log_chance(self, part: Part, signal: Array) -> Array:
+        row = part.dimensions - self.first
+        ratio = part.misfit / (self.dimensions[row] * self.law.scale(signal))
+        place = np.log(np.fmax(ratio, 1e-300)) / self.width[row]
+        place = ((place - _GRID[0]) / (_GRID[1] - _GRID[0])).clip(0, len(_GRID) - 1.001)
+        below = place.astype(np.intp)
+        low, high = (self.table[below + (row * len(_GRID) + step)] for step in (0, 1))
+        return (low + (high - low) * (place - below)) * (part.dimensions > 0)
+
+
+class FitCheck:
+    """Gives the layers ``fit_pvalue`` and ``unexplained`` of a strip."""
+
+    def __init__(self, misfits: Misfits, reference: Reference) -> None:
+        self.misfits = misfits
+        outside, *others = misfits.most_dimensions
+        dimensions = [np.arange(outside + 1), *(np.array([each]) for each in others)]
+        self.tails = [Tail(*each) for each in zip(reference.laws, dimensions, strict=True)]
+
+    def __call__(self, strip: Array, invalid: Array) -> Array:
+        """The least of the parts' chances, corrected for their number by Sidak's rule."""
+        parts, _, signal = self.misfits(strip)
+        logs = [tail.log_chance(part, signal) for tail, part in zip(self.tails, parts, strict=True)]
+        n_tests = sum(part.dimensions > 0 for part in parts)
+        least = np.exp(np.minimum.reduce(logs)).clip(max=1 - 1e-12)
+        return verdicts(-np.expm1(np.maximum(n_tests, 1) * np.log1p(-least)), invalid)
+
+
+def verdicts(pvalue: Array, invalid: Array) -> Array:
+    pvalue = pvalue.astype(np.float32)
+    return np.where(invalid, np.float32(np.nan), [pvalue, pvalue < FALSE_ALARM_RATE])

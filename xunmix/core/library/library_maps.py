@@ -1,0 +1,90 @@
+"""The map kernels of class unmixing and of sparse unmixing.
+
+They work on whole spectra in float64: among near-equal spectra, the rounding of a projection would
+let the memory layout decide which is chosen.
+"""
+
+import numpy as np
+
+from xunmix.core.library.class_errors import ClassErrors
+from xunmix.core.library.classes import Classes
+from xunmix.core.library.problem import Library, as_fractions, energy
+from xunmix.core.numerics.active_set import mix, solve_sparse
+from xunmix.core.numerics.jit import Array
+from xunmix.core.pixels.projection import Projector
+
+_SPREADS = ("abundances_sd", "abundances_lower", "abundances_upper")
+
+
+class _LibraryMaps:
+    strip_pixels = 1024
+
+    def __init__(
+        self, library: Library, k: int, constraint: str, used: Array, nodata: tuple[float, ...]
+    ) -> None:
+        self.library, self.constraint, self.bands = library, constraint, np.flatnonzero(used)
+        centre = np.abs(library.spectra).mean(axis=0)
+        self.validator = Projector.spanning(centre[None], centre, used, nodata)
+        self.layers: dict[str, int | None] = {"abundances": k, "rmse": None}
+        if constraint == "scaled":
+            self.layers["brightness"] = None
+
+    def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
+        """Each spectrum's amount, and the (pixel, ...) maps other than ``rmse``."""
+        raise NotImplementedError
+
+    def __call__(self, strip: Array, *others: Array) -> Array:
+        valid = ~np.isnan(self.validator(strip)[1])
+        pixels = strip.reshape(len(valid), -1)[valid].take(self.bands, axis=1).astype(np.float64)
+        amounts, maps = self.solve(pixels)
+        pixels -= mix(amounts, self.library.spectra)
+        maps["rmse"] = np.sqrt(energy(pixels) / len(self.bands))
+        rows = np.concatenate([np.atleast_2d(maps[name].T) for name in self.layers])
+        out = np.full((len(rows), len(valid)), np.nan, np.float32)
+        out[:, valid] = rows
+        return out
+
+
+class ClassMaps(_LibraryMaps):
+    """Class fractions and brightness; with ``errors``, their spread and interval too."""
+
+    def __init__(
+        self,
+        classes: Classes,
+        errors: ClassErrors | None,
+        constraint: str,
+        used: Array,
+        nodata: tuple[float, ...],
+    ) -> None:
+        k = classes.membership.shape[1]
+        super().__init__(classes.library, k, constraint, used, nodata)
+        self.classes, self.errors = classes, errors
+        self.layers |= {} if errors is None else dict.fromkeys(_SPREADS, k)
+
+    def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
+        amounts, fit = self.classes.solve(pixels)
+        maps = {"abundances": fit.fractions, "brightness": fit.brightness}
+        if self.errors is not None:
+            maps |= zip(_SPREADS, self.errors.spreads(fit), strict=True)
+        return amounts, maps
+
+
+class SparseMaps(_LibraryMaps):
+    """The best mix of those spectra that lower a pixel's misfit by ``price``."""
+
+    def __init__(
+        self,
+        library: Library,
+        price: float,
+        constraint: str,
+        used: Array,
+        nodata: tuple[float, ...],
+    ) -> None:
+        super().__init__(library, len(library.spectra), constraint, used, nodata)
+        self.price = price
+
+    def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
+        amounts = solve_sparse(self.library.pulls(pixels), self.library.gram, self.price)
+        fractions, brightness = as_fractions(amounts)
+        shown = amounts if self.constraint == "nonnegative" else fractions
+        return amounts, {"abundances": shown, "brightness": brightness}

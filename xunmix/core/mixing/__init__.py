@@ -1,0 +1,1 @@
+"""The model: how abundances and endmembers give a pixel, and the priors on them."""

@@ -1,0 +1,78 @@
+"""Standard deviations and quantiles of abundances, from each pixel's propagated posterior."""
+
+import math
+
+import numpy as np
+
+from xunmix.core.numerics.jit import Array, helper, kernel
+from xunmix.core.numerics.truncated_normal import FAR, log_cdf, positive_part, upper_quantile
+
+
+@helper
+def _quantile(tail: float, present: float, z: float, log_slab: float) -> float:
+    """The value with this mass above it, of an atom at zero and N(z, 1) cut to positive values."""
+    if tail >= present:
+        return 0.0
+    if z < -30:
+        return math.log(tail / present) / z
+    return max(z + upper_quantile(math.log(tail / present) + log_slab), 0.0)
+
+
+@kernel
+def summarise(
+    mean: Array,
+    cov: Array,
+    presence: Array,
+    location: Array,
+    width: Array,
+    level: float,
+    as_fractions: bool,
+) -> Array:
+    """Rows of standard deviations, lower bounds, upper bounds and presences.
+
+    The means are corrected in place to each marginal's own. Fractions, a / sum(a), keep the shape
+    of a's marginal, and take their variance from a linear expansion.
+    """
+    n_pixels, size = mean.shape
+    out = np.empty((4 * size, n_pixels), np.float32)
+    tail = (1 - level) / 2
+    reach = upper_quantile(math.log(tail))
+    own = np.empty(size)
+    for n in range(n_pixels):
+        total = own_total = total_variance = 0.0
+        for k in range(size):
+            own[k] = mean[n, k]
+            if location[n, k] < FAR:
+                own[k] = presence[n, k] * positive_part(location[n, k])[1] * width[n, k]
+            total += mean[n, k]
+            own_total += own[k]
+            for j in range(size):
+                total_variance += cov[n, k, j]
+        total = total if as_fractions and total > 0 else own_total
+        for k in range(size):
+            z, present, scale = location[n, k], presence[n, k], width[n, k]
+            centre, spread, lower, upper = z, 1.0, z - reach, z + reach
+            if z < FAR:
+                _, slab_mean, slab_variance = positive_part(z)
+                centre = present * slab_mean
+                spread = math.sqrt(present * (slab_variance + (1 - present) * slab_mean**2))
+                log_slab = log_cdf(z)
+                lower = _quantile(1 - tail, present, z, log_slab)
+                upper = _quantile(tail, present, z, log_slab)
+            value, most = own[k], math.inf
+            if as_fractions:
+                value, most = own[k] / own_total, 1.0
+                with_sum, alone = 0.0, 1.0
+                for j in range(size):
+                    with_sum += cov[n, k, j]
+                    alone *= presence[n, j] if j == k else 1 - presence[n, j]
+                change = (value * value * total_variance - 2 * value * with_sum) / cov[n, k, k]
+                scale *= math.sqrt(1 + change if change > -1 else 0.0) / total
+                upper = math.inf if alone > tail else upper
+            out[k, n] = spread * scale
+            out[size + k, n] = min(max(value + (lower - centre) * scale, 0.0), most) if lower else 0
+            out[2 * size + k, n] = min(value + min(upper - centre, 1e300) * scale, most)
+            out[3 * size + k, n] = present
+        for k in range(size):
+            mean[n, k] = own[k] * total / own_total
+    return out

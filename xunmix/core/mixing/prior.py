@@ -1,0 +1,96 @@
+"""The prior on a pixel's scaled abundances a = brightness * fractions.
+
+It is ``N(sum(a); 1, spread^2)`` times, for each endmember, ``absence[k] delta(a_k) + [a_k > 0]``:
+uniform within each face of the simplex, with a learned weight on each face. Results give
+endmembers times the mean of sum(a), and brightness over it, so that brightness averages one.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import gamma
+
+from xunmix.core.numerics.jit import Array
+
+WIDEST_SPREAD = 1.0
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
+
+
+@dataclass(frozen=True)
+class AbundancePrior:
+    absence: Array
+    spread: float
+
+    @classmethod
+    def uniform(cls, k: int) -> "AbundancePrior":
+        return cls(np.zeros(k), 0.0)
+
+    @cached_property
+    def _counts(self) -> Array:
+        """The total weight of the faces that lack 0, 1, ... k endmembers."""
+        return _symmetric_sums(self.absence)
+
+    def log_normaliser(self) -> float:
+        return math.log(self._counts @ self.face_volumes(0))
+
+    def absent_share(self) -> Array:
+        """The chance that a pixel lacks each endmember."""
+        volumes = self.face_volumes(0)
+        others = np.where(np.eye(len(self.absence), dtype=bool), 0.0, self.absence)
+        lacking = _symmetric_sums(others)[:, :-1] @ volumes[1:]
+        return self.absence * lacking / (self._counts @ volumes)
+
+    def mean_square_shade(self) -> float:
+        """The expected (sum(a) - 1)^2."""
+        return float(self._counts @ self.face_volumes(2) / (self._counts @ self.face_volumes(0)))
+
+    def mean_sum(self) -> float:
+        """Above one, since a brighter pixel has more room on its face. One if the sum is free."""
+        if not 0 < self.spread < math.inf:
+            return 1.0
+        return 1 + float(
+            self._counts @ self.face_volumes(1) / (self._counts @ self.face_volumes(0))
+        )
+
+    def face_volumes(self, power: int) -> Array:
+        """The integral of (sum(a) - 1)^power over a face that lacks 0, 1, ... k endmembers."""
+        return _face_volumes(len(self.absence), float(self.spread))[power]
+
+    def matching(self, absent: Array | None, shade: float | None) -> "AbundancePrior":
+        """A prior nearer to these shares of absence and this mean square shade, where given."""
+        prior = self
+        if absent is None and shade is None:
+            return prior
+        for _ in range(3):
+            absence, spread = prior.absence, prior.spread
+            if absent is not None:
+                wanted, now = np.clip(absent, 1e-5, 0.999), prior.absent_share()
+                absence = absence * (wanted / (1 - wanted) * (1 - now) / now) ** 0.7
+            if shade is not None:
+                spread *= (max(shade, 1e-12) / prior.mean_square_shade()) ** 0.4
+            prior = AbundancePrior(absence.clip(max=1e4), min(spread, WIDEST_SPREAD))
+        return prior
+
+
+@lru_cache(maxsize=64)
+def _face_volumes(k: int, spread: float) -> Array:
+    """For the powers 0, 1 and 2."""
+    orders, spread = np.arange(k - 1, -1, -1), max(spread, 1e-12)
+    low, high = max(-1 / spread, -7), 7 + math.sqrt(k)
+    z = low + (high - low) * (_NODES + 1) / 2
+    weights = _WEIGHTS * (high - low) / 2 * np.exp(-z * z / 2) * np.vander(spread * z, 3, True).T
+    volumes = np.empty((3, k + 1))
+    volumes[:, :k] = weights @ np.vander(1 + spread * z, k) / gamma(orders + 1)
+    volumes[:, k] = np.array([1, -1, 1]) * math.exp(-0.5 / spread**2) / spread
+    return volumes / math.sqrt(2 * math.pi)
+
+
+def _symmetric_sums(values: Array) -> Array:
+    """Sums of the products of 0, 1, ... k of the values along the last axis."""
+    sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
+    sums[..., 0] = 1
+    for k in range(values.shape[-1]):
+        sums[..., 1:] += values[..., k, None] * sums[..., :-1]
+    return sums

@@ -1,0 +1,1 @@
+"""What no mix explains: its variance, tails, outliers and spatial correlation."""

@@ -1,0 +1,1 @@
+"""General numerical routines, which know nothing of unmixing."""

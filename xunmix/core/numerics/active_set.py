@@ -1,0 +1,218 @@
+"""The solver for many spectra of which each pixel holds few.
+
+``solver`` factors the set of zeros, which is small when most endmembers are present. Here the set
+of spectra in use is factored instead. It grows by one at a time (Lawson and Hanson, 1974), so the
+spectra need not be independent, and each step adds just one row to the factor.
+
+Throughout, a pixel's amounts a >= 0 minimise ``a @ gram @ a - 2 a @ pulls``.
+"""
+
+import math
+
+import numpy as np
+
+from xunmix.core.numerics.jit import Array, helper, kernel
+
+BARRED = -1e100  # a pull that keeps a spectrum out of a pixel
+_ROUNDING = 1e-13
+
+
+@kernel
+def solve_few(pulls: Array, gram: Array) -> Array:
+    """The best amounts for each row of ``pulls``."""
+    size = len(gram)
+    solved = np.zeros((len(pulls), size))
+    members, factor = np.empty(size, np.int64), np.empty((size, size))
+    amounts, halfway, target = np.empty(size), np.empty(size), np.empty(size)  # by member
+    pull, fall, least, per_length = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    for j in range(size):
+        per_length[j] = 1 / math.sqrt(max(gram[j, j], 1e-300))
+    for n in range(len(pulls)):
+        for j in range(size):
+            pull[j] = fall[j] = pulls[n, j]
+            least[j] = _ROUNDING * abs(pull[j])
+        count = 0
+        for _ in range(8 * size):
+            new = _steepest(fall, least, per_length)
+            if new < 0:
+                break
+            members[count], amounts[count] = new, 0.0
+            changed, count = count, count + 1
+            while changed >= 0:
+                _factor_from(changed, count, gram, members, factor)
+                _solve_from(changed, count, pull, members, factor, halfway, target)
+                changed = _advance(amounts, target, count)
+                if changed >= 0:
+                    if members[changed] == new:  # only rounding turns it away as soon as it enters
+                        least[new] = np.inf
+                    count -= 1
+                    for i in range(changed, count):
+                        members[i], amounts[i] = members[i + 1], amounts[i + 1]
+            _falls(pull, gram, members, amounts, count, fall)
+        for i in range(count):
+            solved[n, members[i]] = amounts[i]
+    return solved
+
+
+@helper
+def _steepest(fall: Array, least: Array, per_length: Array) -> int:
+    """The spectrum along which the misfit falls fastest, or -1 if none by more than its least."""
+    best, steepest = -1, 0.0
+    for j in range(len(fall)):
+        slope = (fall[j] - least[j]) * per_length[j]
+        if slope > steepest:
+            best, steepest = j, slope
+    return best
+
+
+@helper
+def _factor_from(first: int, count: int, gram: Array, members: Array, factor: Array) -> None:
+    """The members' Cholesky factor from row ``first`` on. The diagonal holds reciprocals."""
+    for i in range(first, count):
+        own = rest = gram[members[i], members[i]]
+        for j in range(i):
+            value = gram[members[i], members[j]]
+            for p in range(j):
+                value -= factor[i, p] * factor[j, p]
+            factor[i, j] = value = value * factor[j, j]
+            rest -= value * value
+        factor[i, i] = 1 / math.sqrt(max(rest, 1e-15 * own))
+
+
+@helper
+def _solve_from(
+    first: int, count: int, pull: Array, members: Array, factor: Array, halfway: Array, out: Array
+) -> None:
+    """The members' amounts with no bound. ``halfway`` keeps the forward pass before ``first``."""
+    for i in range(first, count):
+        value = pull[members[i]]
+        for p in range(i):
+            value -= factor[i, p] * halfway[p]
+        halfway[i] = value * factor[i, i]
+    for i in range(count):
+        out[i] = halfway[i]
+    for i in range(count - 1, -1, -1):
+        out[i] = value = out[i] * factor[i, i]
+        for p in range(i):
+            out[p] -= factor[i, p] * value
+
+
+@helper
+def _advance(amounts: Array, target: Array, count: int) -> int:
+    """Move toward the target until an amount reaches zero, and give its place; -1 on arrival."""
+    step, leaving = 1.0, -1
+    for i in range(count):
+        if target[i] <= 0 and amounts[i] <= step * (amounts[i] - target[i]):
+            step, leaving = amounts[i] / (amounts[i] - target[i] + 1e-300), i
+    for i in range(count):
+        amounts[i] = max(amounts[i] + step * (target[i] - amounts[i]), 0.0)
+    return leaving
+
+
+@helper
+def _falls(
+    pull: Array, gram: Array, members: Array, amounts: Array, count: int, fall: Array
+) -> None:
+    """Half the rate at which each spectrum would lower the misfit."""
+    for j in range(len(pull)):
+        fall[j] = pull[j]
+    for i in range(count):
+        member, amount = members[i], amounts[i]
+        for j in range(len(pull)):
+            fall[j] -= amount * gram[member, j]
+    for i in range(count):
+        fall[members[i]] = 0.0
+
+
+@helper
+def _factor_members(gram: Array, amounts: Array, members: Array, factor: Array) -> int:
+    count = 0
+    for j in range(len(gram)):
+        if amounts[j] > 0:
+            members[count] = j
+            count += 1
+    _factor_from(0, count, gram, members, factor)
+    return count
+
+
+@kernel
+def exit_losses(amounts: Array, gram: Array) -> Array:
+    """How much the misfit would grow without each spectrum in use; infinity for the others."""
+    size = len(gram)
+    losses = np.empty((len(amounts), size))
+    members = np.empty(size, np.int64)
+    factor, column = np.empty((size, size)), np.empty(size)
+    for n in range(len(amounts)):
+        count = _factor_members(gram, amounts[n], members, factor)
+        for j in range(size):
+            losses[n, j] = np.inf
+        for first in range(count):
+            variance = 0.0
+            for i in range(first, count):
+                value = 1.0 if i == first else 0.0
+                for p in range(first, i):
+                    value -= factor[i, p] * column[p]
+                column[i] = value * factor[i, i]
+                variance += column[i] ** 2
+            losses[n, members[first]] = amounts[n, members[first]] ** 2 / variance
+    return losses
+
+
+@kernel
+def entry_gains(amounts: Array, pulls: Array, gram: Array, deepest: int) -> Array:
+    """The most that each spectrum could lower the misfit. At most ``deepest`` are in use."""
+    size = len(gram)
+    gains = np.empty((len(amounts), size))
+    members = np.empty(size, np.int64)
+    factor, rows = np.empty((deepest, deepest)), np.empty((deepest, size))
+    fall, own = np.empty(size), np.empty(size)
+    for n in range(len(amounts)):
+        count = _factor_members(gram, amounts[n], members, factor)
+        for j in range(size):
+            fall[j], own[j] = pulls[n, j], gram[j, j]
+        for i in range(count):
+            member = members[i]
+            amount, inverse = amounts[n, member], factor[i, i]
+            for j in range(size):
+                rows[i, j] = gram[member, j] * inverse
+                fall[j] -= amount * gram[member, j]
+            for p in range(i):
+                share = factor[i, p] * inverse
+                for j in range(size):
+                    rows[i, j] -= share * rows[p, j]
+            for j in range(size):
+                own[j] -= rows[i, j] ** 2
+        for j in range(size):
+            useful = fall[j] > 0 and own[j] > _ROUNDING * gram[j, j]
+            gains[n, j] = fall[j] ** 2 / own[j] if useful else 0.0
+    return gains
+
+
+@kernel
+def mix(amounts: Array, rows: Array) -> Array:
+    """``amounts @ rows`` without BLAS, skipping the zeros."""
+    mixed = np.zeros((len(amounts), rows.shape[1]))
+    for n in range(len(amounts)):
+        for j in range(len(rows)):
+            amount = amounts[n, j]
+            if amount != 0:
+                for m in range(rows.shape[1]):
+                    mixed[n, m] += amount * rows[j, m]
+    return mixed
+
+
+def solve_sparse(pulls: Array, gram: Array, price: Array | float) -> Array:
+    """As ``solve_few``, less the spectra that do not lower the misfit by their ``price``.
+
+    The weakest goes first, and a pixel keeps at least one. ``price`` broadcasts against ``pulls``.
+    """
+    amounts = solve_few(pulls, gram)
+    price = np.broadcast_to(price, pulls.shape)
+    rows = np.arange(len(pulls))
+    while len(rows) and len(gram) > 1:
+        margins = exit_losses(amounts[rows], gram) - price[rows]
+        crowded = (margins.min(axis=1) < 0) & (np.count_nonzero(amounts[rows], axis=1) > 1)
+        rows, weakest = rows[crowded], margins[crowded].argmin(axis=1)
+        amounts[rows, weakest] = 0
+        amounts[rows] = solve_few(np.where(amounts[rows] > 0, pulls[rows], BARRED), gram)
+    return amounts

@@ -1,0 +1,131 @@
+"""The exact solver: the nearest non-negative point to a Gaussian's mean, in its own metric.
+
+Every constraint reduces to this. A sum to one, or a prior on the sum, is already in the mean and
+covariance. With Z the abundances held at zero, a = mean - cov[:, Z] cov[Z, Z]^-1 mean[Z], and
+block principal pivoting (Judice and Pires, 1994) finds Z.
+"""
+
+import math
+
+import numpy as np
+
+from xunmix.core.numerics.jit import Array, helper, kernel
+
+_ROUNDING = 1e-12
+
+
+@helper
+def factor_zeros(cov: Array, is_zero: Array, zeros: Array, factor: Array) -> int:
+    """List the zero set, and factor its covariance. The diagonal holds reciprocals."""
+    count = 0
+    for k in range(len(is_zero)):
+        zeros[count] = k
+        count += is_zero[k]
+    for i in range(count):
+        for j in range(i + 1):
+            value = cov[zeros[i], zeros[j]]
+            for p in range(j):
+                value -= factor[i, p] * factor[j, p]
+            if j < i:
+                factor[i, j] = value * factor[j, j]
+            else:
+                factor[i, i] = 1 / math.sqrt(max(value, 1e-15 * cov[zeros[i], zeros[i]]))
+    return count
+
+
+@helper
+def pin_zeros(
+    values: Array, cov: Array, zeros: Array, count: int, factor: Array, pull: Array
+) -> None:
+    """Condition ``values`` in place on being zero there. ``pull`` gets the multipliers."""
+    for i in range(count):
+        value = -values[zeros[i]]
+        for p in range(i):
+            value -= factor[i, p] * pull[p]
+        pull[i] = value * factor[i, i]
+    for i in range(count - 1, -1, -1):
+        value = pull[i]
+        for p in range(i + 1, count):
+            value -= factor[p, i] * pull[p]
+        pull[i] = value * factor[i, i]
+    for i in range(count):
+        for k in range(len(values)):
+            values[k] += pull[i] * cov[zeros[i], k]
+    for i in range(count):
+        values[zeros[i]] = 0.0
+
+
+@kernel
+def solve_nonnegative(means: Array, covs: Array) -> Array:
+    """Solve for each row of ``means``. ``covs`` holds one covariance for all, or one for each."""
+    n_pixels, size = means.shape
+    solved = np.empty((n_pixels, size))
+    is_zero, zeros = np.empty(size, np.bool_), np.empty(size + 1, np.int64)
+    wrong = np.empty(size, np.bool_)
+    factor, pull, point = np.empty((size, size)), np.empty(size), np.empty(size)
+    cov = covs[0].copy()
+    for n in range(n_pixels):
+        n_wrong = 0
+        for k in range(size):
+            point[k] = means[n, k]
+            is_zero[k] = point[k] < 0
+            n_wrong += is_zero[k]
+        if len(covs) > 1:
+            for i in range(size):
+                for j in range(size):
+                    cov[i, j] = covs[n, i, j]
+        fewest, patience, steps = size + 1, 3, 0
+        while n_wrong and steps < 100 * size:
+            steps += 1
+            count = factor_zeros(cov, is_zero, zeros, factor)
+            for k in range(size):
+                point[k] = means[n, k]
+            pin_zeros(point, cov, zeros, count, factor, pull)
+            for k in range(size):
+                wrong[k] = point[k] < -_ROUNDING
+            for i in range(count):
+                wrong[zeros[i]] = pull[i] * cov[zeros[i], zeros[i]] < -_ROUNDING
+            n_wrong = last = 0
+            for k in range(size):
+                n_wrong += wrong[k]
+                last = k if wrong[k] else last
+            patience = 3 if n_wrong < fewest else patience - 1
+            fewest = min(fewest, n_wrong)
+            if patience >= 0:
+                for k in range(size):
+                    is_zero[k] ^= wrong[k]
+            else:  # one swap at a time cannot cycle
+                is_zero[last] ^= wrong[last]
+        for k in range(size):
+            solved[n, k] = 0.0 if point[k] < 0 else point[k]
+    return solved
+
+
+@kernel
+def face_covariances(cov: Array, is_zero: Array) -> Array:
+    """For each row of ``is_zero``, the covariance once those abundances are held at zero."""
+    n_faces, size = is_zero.shape
+    result = np.empty((n_faces, size, size))
+    zeros, factor, pull = np.empty(size + 1, np.int64), np.empty((size, size)), np.empty(size)
+    for n in range(n_faces):
+        count = factor_zeros(cov, is_zero[n], zeros, factor)
+        for k in range(size):
+            for j in range(size):
+                result[n, k, j] = 0.0 if is_zero[n, k] else cov[k, j]
+            if count and not is_zero[n, k]:
+                pin_zeros(result[n, k], cov, zeros, count, factor, pull)
+    return result
+
+
+@kernel
+def affine(rows: Array, matrix: Array, offset: Array) -> Array:
+    """``rows @ matrix + offset`` without BLAS, whose threads would fight dask's."""
+    result = np.empty((len(rows), len(offset)))
+    columns = matrix.T.copy()
+    for n in range(len(rows)):
+        for j in range(len(offset)):
+            total = offset[j]
+            for i in range(rows.shape[1]):
+                total += rows[n, i] * columns[j, i]
+            result[n, j] = total
+    return result

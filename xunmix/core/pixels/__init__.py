@@ -1,0 +1,1 @@
+"""Passes over raw values: validity, projection, resampling and subsampling."""

@@ -1,0 +1,50 @@
+"""Which of a scan's standouts are a material that the uniform sample is too small to show."""
+
+import numpy as np
+
+from xunmix.core.noise import variance as noise
+from xunmix.core.numerics.jit import Array
+
+_FEWEST, _MOST = 8, 48  # pixels of one rare material
+_MOST_MATERIALS = 4
+_NOVEL = 1.5  # times the distance that one in a hundred of the sample reaches
+_MIDDLE_PIXELS = 4096
+_MOST_COMPARED, _COMPARED_AT_ONCE = 6144, 512
+_ALIKE = 0.85  # cosine between departures
+
+
+def rare_pixels(uniform: Array, standouts: Array) -> Array:
+    """Rows of ``standouts`` that lie far from the sample, and close to one another."""
+    if len(standouts) < _FEWEST or len(uniform) < 2 * uniform.shape[1]:
+        return np.empty(0, int)
+    usual = uniform[:_MIDDLE_PIXELS]
+    usual = usual[~noise.lone_outliers(usual)]
+    centre = usual.mean(axis=0)
+    sizes, axes = noise.principal_axes(usual - centre)
+    whitener = axes.T / np.sqrt(sizes + noise.QUIETEST**2 * sizes[0])
+    reach = np.quantile(np.square((usual - centre) @ whitener).sum(axis=1), 0.99)
+    departures = (standouts - centre) @ whitener
+    energy = np.square(departures).sum(axis=1)
+    novel = np.argsort(-energy, kind="stable")[:_MOST_COMPARED]
+    novel = novel[energy[novel] > _NOVEL * reach]
+    if len(novel) < _FEWEST:
+        return np.empty(0, int)
+    # Noise adds its energy to a pixel's own length, but not to its product with another.
+    lengths = np.sqrt(np.maximum(energy[novel] - len(centre), 1.0))
+    return novel[_in_groups(departures[novel] / lengths[:, None])]
+
+
+def _in_groups(directions: Array) -> Array:
+    """The first rows of each of the largest groups of like directions."""
+    starts = range(0, len(directions), _COMPARED_AT_ONCE)
+    alike = np.vstack(
+        [directions[i : i + _COMPARED_AT_ONCE] @ directions.T > _ALIKE for i in starts]
+    )
+    chosen: list[int] = []
+    while len(chosen) < _MOST * _MOST_MATERIALS:
+        members = np.flatnonzero(alike[alike.sum(axis=1).argmax()])
+        if len(members) < _FEWEST:
+            break
+        chosen.extend(members[:_MOST])
+        alike[members], alike[:, members] = False, False
+    return np.array(chosen, int)

@@ -1,0 +1,146 @@
+"""A bounded summary of a cube's pixels that is the same however the cube is cut up.
+
+It has a uniform part, chosen by a hash of each pixel's position, and the pixels that stand out
+most from a small pilot sample, which keep a rare material from being lost.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from xunmix.core.noise import variance as noise
+from xunmix.core.numerics.jit import Array
+from xunmix.core.pixels.projection import Projector, strips
+from xunmix.core.pixels.validity import blank_fills, complete_pixels, live_bands
+
+_PILOT_AXES = 10
+# Standouts compete only with those that depart in a like direction, so that neither hot pixels
+# nor a common material that the pilot missed can crowd out a rare one.
+_DIRECTION_BITS = 10
+_PER_DIRECTION = 12
+_FEWEST_FOR_PILOT = 32
+# A pixel is nothing new unless it is this many times as far out as the pilot's typical one: over
+# all bands, or along the pilot's axes, where a rare material lies if the pilot touched it.
+_FAR, _FAR_ALONG_AXES = 2, 5
+
+
+class Picks(NamedTuple):
+    """Pixels that compete within their group: the lowest ranks stay."""
+
+    position: Array
+    group: Array
+    rank: Array
+    values: Array
+
+    def best(self, most: int) -> "Picks":
+        rows = _lowest(self.position, self.group, self.rank, most)
+        return Picks(*(field[rows] for field in self))
+
+
+class Summary(NamedTuple):
+    uniform: Picks
+    standouts: Picks
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """Scores a pixel by its Mahalanobis distance from a few of the cube's pixels."""
+
+    projector: Projector
+    sizes: Array
+    rest: float
+
+    @classmethod
+    def of(cls, pixels: Array, good: Array, nodata: tuple[float, ...]) -> "Pilot | None":
+        values = blank_fills(pixels, nodata)
+        used = good & live_bands(values, 2)
+        values = values[:, used]
+        values = values[complete_pixels(values)] if used.sum() > 1 else values[:0]
+        if len(values) < _FEWEST_FOR_PILOT:
+            return None
+        centre = values.mean(axis=0)
+        sizes, axes = noise.principal_axes(values - centre)
+        count = min(_PILOT_AXES, len(axes) // 2)
+        mixing = np.random.default_rng(0).standard_normal((len(axes) - count, _DIRECTION_BITS))
+        rows = np.concatenate([axes[:count], np.linalg.qr(mixing)[0].T @ axes[count:]])
+        projector = Projector.on(rows, centre, used, nodata)
+        sizes = (sizes + 1e-9 * sizes[0]) / projector.unit**2
+        return cls(projector, sizes[:count], float(sizes[count:].mean())) if sizes[0] else None
+
+    def __call__(self, strip: Array) -> tuple[Array, Array]:
+        """Each pixel's direction of departure, and its distance; zero if it is usual or invalid."""
+        scores, left = self.projector(strip)
+        within, off = scores[:, : len(self.sizes)], scores[:, len(self.sizes) :]
+        with np.errstate(all="ignore"):
+            along = np.einsum("nd,nd,d->n", within, within, 1 / self.sizes)
+            distance = along + (left + np.einsum("nd,nd->n", off, off)) / self.rest
+        is_far = distance > _FAR * self.projector.used.sum()
+        is_far |= (along > _FAR_ALONG_AXES * _PILOT_AXES) & ~np.isnan(left)
+        direction = (off > 0) @ 2 ** np.arange(off.shape[1], dtype=np.uint16)
+        return direction, np.where(is_far, distance, 0)
+
+
+@dataclass(frozen=True)
+class Summariser:
+    shape: tuple[int, ...]  # of the whole cube's pixels
+    nodata: tuple[float, ...]
+    good: Array
+    seed: int
+    share: float  # of the pixels, whose hashes make them candidates
+    size: int
+    pilot: Pilot | None = None  # without one there are no standouts
+
+    def __call__(self, block: Array, corner: tuple[int, ...]) -> Summary:
+        """Summarise the (..., band) block whose first pixel is at ``corner``."""
+        ranges = (np.arange(at, at + size) for at, size in zip(corner, block.shape, strict=False))
+        position = np.ravel_multi_index(np.ix_(*ranges), self.shape).ravel()
+
+        def picks(rows: Array, group: Array, rank: Array) -> Picks:
+            return Picks(
+                position[rows], group, rank, block[np.unravel_index(rows, block.shape[:-1])]
+            )
+
+        rank = _hash(position, self.seed)
+        rows = np.flatnonzero(rank < self.share)
+        uniform = picks(rows, np.zeros(len(rows), np.uint16), rank[rows])
+        has_data = _has_data(uniform.values, self.good, self.nodata)
+        uniform = Picks(*(field[has_data] for field in uniform)).best(self.size)
+        if self.pilot is None or not block.size:
+            return Summary(uniform, uniform.best(0))
+        scored = [self.pilot(block[index]) for _, index in strips(block)]
+        group, distance = (np.concatenate(parts) for parts in zip(*scored, strict=True))
+        rows = np.flatnonzero(distance)
+        rows = rows[_lowest(position[rows], group[rows], -distance[rows], _PER_DIRECTION)]
+        return Summary(uniform, picks(rows, group[rows], -distance[rows]))
+
+    def merge(self, *parts: Summary) -> Summary:
+        uniform, standouts = (
+            Picks(*map(np.concatenate, zip(*picks, strict=True)))
+            for picks in zip(*parts, strict=True)
+        )
+        return Summary(uniform.best(self.size), standouts.best(_PER_DIRECTION))
+
+
+def _has_data(values: Array, good: Array, nodata: tuple[float, ...]) -> Array:
+    """Whether each pixel has any value in a good band. A few bands settle it for most."""
+    bands = np.flatnonzero(good)
+    few = blank_fills(values[:, bands[:: max(len(bands) // 8, 1)]], nodata)
+    found = np.asarray(~np.isnan(few).all(axis=1))
+    found[~found] = ~np.isnan(blank_fills(values[~found][:, bands], nodata)).all(axis=1)
+    return found
+
+
+def _lowest(position: Array, group: Array, rank: Array, most: int) -> Array:
+    order = np.lexsort((position, rank, group))
+    place = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+    return order[place < most]
+
+
+def _hash(position: Array, seed: int) -> Array:
+    """A number in [0, 1) for each position, by the finaliser of SplitMix64."""
+    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+    bits = position.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + key
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return (bits >> np.uint64(11)) * 2.0**-53

@@ -1,0 +1,75 @@
+"""Which values, pixels and bands hold data."""
+
+import numpy as np
+
+from xunmix.core.numerics.jit import Array, helper, kernel
+
+# Fills that products use without declaring them. No measurement lands on one exactly.
+COMMON_FILLS = (-9999.0, -32768.0)
+LARGEST_VALUE = 1e30
+# With fewer bands, a pixel that is equal in all of them may well be a measurement.
+FEWEST_FLAT_BANDS = 4
+# A band that is missing from more of the pixels than this goes, so that the pixels can stay.
+MOST_MISSING = 0.5
+_FEWEST_TO_CALL_CONSTANT = 8
+
+
+@helper
+def is_flat_fill(value: float) -> bool:
+    """Whether a pixel with this value in every band is padding or saturation."""
+    return value <= 0 or value in (255.0, 4095.0, 9999.0, 32767.0, 65535.0)
+
+
+@kernel
+def _flat_fills(pixels: Array) -> Array:
+    flat = np.zeros(len(pixels), np.bool_)
+    for n in range(len(pixels)):
+        value = np.nan
+        count = 0
+        for m in range(pixels.shape[1]):
+            if np.isnan(pixels[n, m]):
+                continue
+            if count and pixels[n, m] != value:
+                count = 0
+                break
+            value = pixels[n, m]
+            count += 1
+        flat[n] = count >= FEWEST_FLAT_BANDS and is_flat_fill(value)
+    return flat
+
+
+def blank_fills(pixels: Array, nodata: tuple[float, ...]) -> Array:
+    """A float64 copy of (pixel, band) values, with NaN for all that is not data."""
+    values = np.array(pixels, dtype=np.float64, order="C")
+    missing = ~(np.abs(values) < LARGEST_VALUE)
+    for fill in (*nodata, *COMMON_FILLS):
+        missing |= pixels == stored_as(fill, pixels.dtype)
+    values[missing] = np.nan
+    values[_flat_fills(values)] = np.nan
+    return values
+
+
+def stored_as(fill: float, dtype: np.dtype) -> float:
+    """The fill as a cube of this type holds it."""
+    with np.errstate(over="ignore"):
+        return float(dtype.type(fill)) if dtype.kind == "f" else float(fill)
+
+
+def live_bands(values: Array, fewest: int) -> Array:
+    """The bands of a sample that are neither mostly missing nor constant.
+
+    Constant bands stay if fewer than ``fewest`` would be left without them.
+    """
+    present = ~np.isnan(values)
+    n_pixels = present.any(axis=1).sum()
+    counts = present.sum(axis=0)
+    live = (counts > 0) & (counts >= (1 - MOST_MISSING) * n_pixels)
+    if n_pixels < _FEWEST_TO_CALL_CONSTANT:
+        return live
+    varying = live & (np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0))
+    return varying if varying.sum() >= fewest else live
+
+
+def complete_pixels(values: Array) -> Array:
+    """The pixels that hold data in all of the given bands."""
+    return ~np.isnan(values).any(axis=1) & ~_flat_fills(np.ascontiguousarray(values))

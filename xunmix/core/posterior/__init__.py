@@ -1,0 +1,1 @@
+"""The endmembers' posterior: Markov chains, and the error of the model itself."""

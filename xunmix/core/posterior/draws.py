@@ -1,0 +1,156 @@
+"""Draws of the endmembers and the noise, from a point fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from xunmix.core.fit.methods import PointFit
+from xunmix.core.mixing.parameters import Learned
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.mcmc_diagnostics import FEWEST_DRAWS, Diagnostics, diagnose
+from xunmix.core.posterior.chain import Trace
+from xunmix.core.posterior.frames import Frame, noise_ratios
+from xunmix.core.posterior.model_error import Widening
+from xunmix.core.posterior.run import MOST_SWEEPS, Run, in_plane, passes
+
+_MOST_WORK = 6e7  # pixels times endmembers times sweeps of one chain, for a run of its own length
+_FEWEST_SWEEPS = 1200
+
+
+@dataclass(frozen=True)
+class Draws:
+    """What a run's trace gives. Arrays are (chain, draw, ...), worked out when asked for."""
+
+    fit: PointFit
+    frame: Frame
+    widening: Widening | None
+    trace: Trace
+    amounts: Array  # one draw, (endmember, pixel)
+    seeds: list[np.random.SeedSequence]
+
+    @cached_property
+    def own(self) -> Array:
+        """The endmembers under the model's own posterior."""
+        own = self.frame.spectra(self.trace.endmembers, np.random.default_rng(self.seeds[0]))
+        if self.frame.reporting is not None:
+            own = self.frame.reporting @ own
+        if self.frame.narrowing is not None:
+            own = (own - own.mean(axis=(0, 1))) * self.frame.narrowing[:, None]
+            own += self.fit.learned.endmembers
+        return own
+
+    @cached_property
+    def _widened(self) -> Array:
+        if self.widening is None:
+            return self.own
+        rng = np.random.default_rng(self.seeds[1])
+        return self.own + self.widening.errors(self.own, self.amounts, rng)
+
+    @cached_property
+    def endmembers(self) -> Array:
+        return self._allowed(self._widened)
+
+    @property
+    def widths(self) -> Array:
+        """Each endmember's spread over that of the model's own posterior."""
+        wide, own = (
+            each.var(axis=(0, 1)).sum(axis=1) + 1e-300 for each in (self._widened, self.own)
+        )
+        return np.sqrt(wide / own)
+
+    @property
+    def mode(self) -> Array:
+        mean = self.own.mean(axis=(0, 1))
+        if self.frame.narrowing is None:
+            mean += mode_shift(in_plane(self.trace.endmembers, self.frame.target), self.own)
+        return self._allowed(mean)
+
+    @cached_property
+    def noise_ratio(self) -> Array:
+        return noise_ratios(self.frame, self.trace.variance, np.random.default_rng(self.seeds[2]))
+
+    @property
+    def absence(self) -> Array:
+        drawn = self.trace.absence
+        if self.frame.narrowing is None or not drawn.all():
+            return drawn
+        relative = drawn / drawn.mean(axis=(0, 1))
+        return self.fit.learned.prior.absence * relative**self.frame.narrowing
+
+    @property
+    def learned(self) -> Learned:
+        """The fit's model, with the posterior's means. Widening does not move them."""
+        learned = self.fit.learned
+        return replace(
+            learned,
+            endmembers=self._allowed(self.own.mean(axis=(0, 1))),
+            noise_sd=learned.noise_sd * self.noise_ratio.mean(),
+            prior=replace(learned.prior, absence=self.absence.mean(axis=(0, 1))),
+            draws=self.endmembers,
+        )
+
+    @cached_property
+    def _in_plane_diagnostics(self) -> Diagnostics:
+        mixes = in_plane(self.frame.scores(self._widened), self.frame.target)
+        mixes[:, :, : self.fit.n_fixed] = 0
+        return _worst(mixes)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """The worst of each endmember, over its in-plane coordinates and its bands."""
+        plane, bands = self._in_plane_diagnostics, _worst(self.endmembers)
+        return Diagnostics(np.maximum(plane[0], bands[0]), *np.minimum(plane[1:], bands[1:]))
+
+    @property
+    def converged(self) -> bool:
+        return passes(self._in_plane_diagnostics) and passes(self.diagnostics)
+
+    def _allowed(self, spectra: Array) -> Array:
+        held = self.fit.n_fixed
+        spectra = spectra.clip(0) if self.fit.nonnegative else spectra.copy()
+        spectra[..., :held, :] = self.fit.learned.endmembers[:held]
+        return spectra
+
+
+def draw_posterior(
+    fit: PointFit,
+    frame: Frame,
+    widening: Widening | None,
+    run: Run,
+    n_draws: int | None,
+    seeds: np.random.SeedSequence,
+) -> Draws:
+    """``n_draws`` of each chain; or, if None, as many as convergence takes."""
+    affordable = int(_MOST_WORK / (len(frame.target.scores) * len(frame.target.reference)))
+    most_sweeps, own_seeds = min(max(affordable, _FEWEST_SWEEPS), MOST_SWEEPS), seeds.spawn(3)
+    for trace in [run.extend(n_draws)] if n_draws else run.rounds(most_sweeps):
+        draws = Draws(fit, frame, widening, trace, run.bouts[0].state.amounts, own_seeds)
+        if draws.converged:
+            break
+    return draws
+
+
+def _worst(draws: Array) -> Diagnostics:
+    if draws.shape[1] < FEWEST_DRAWS:
+        return Diagnostics(*np.full((3, draws.shape[2]), np.nan))
+    each = [diagnose(draws[:, :, k]) for k in range(draws.shape[2])]
+    rhat, bulk, tail = np.moveaxis(np.array(each), 1, 0)
+    return Diagnostics(rhat.max(axis=1), bulk.min(axis=1), tail.min(axis=1))
+
+
+def mode_shift(skewed: Array, values: Array) -> Array:
+    """The mode of ``values`` less their mean, where only the ``skewed`` coordinates are not normal.
+
+    By the Edgeworth expansion, the mode of a whitened z lies at -E[z |z|^2] / 2. That is shrunk by
+    the share of it that so few draws would show by chance.
+    """
+    count = skewed.shape[0] * skewed.shape[1]
+    rows, flat = skewed.reshape(count, -1), values.reshape(count, -1)
+    axes, sizes, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+    z = axes[:, sizes > 1e-6 * sizes[0]] * np.sqrt(count)
+    terms = z * (np.square(z).sum(axis=1) - z.shape[1] - 2)[:, None]
+    skew = terms.mean(axis=0)
+    skew *= max(1 - 2 * terms.var(axis=0).sum() / count / max(skew @ skew, 1e-300), 0)
+    shift = -skew / 2 / max(np.linalg.norm(skew) / 2, 1)  # the expansion fails past one sd
+    return ((z @ shift) @ (flat - flat.mean(axis=0)) / count).reshape(values.shape[2:])

@@ -1,0 +1,184 @@
+"""The coordinates in which the chains of a fit run, and the way back to spectra."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from xunmix.core.fit.classic import BALANCE, ClassicFit
+from xunmix.core.fit.default import GeneralFit
+from xunmix.core.fit.likelihood import Problem, spectra, zero_margin
+from xunmix.core.fit.methods import PointFit
+from xunmix.core.fit.pure_pixels import pure_pixels
+from xunmix.core.fit.search import refine
+from xunmix.core.mixing.volume import VolumePenalty
+from xunmix.core.noise.variance import principal_axes
+from xunmix.core.numerics.jit import Array
+from xunmix.core.posterior.target import Bounds, Target, shape_prior
+from xunmix.model import Model
+
+_WIDTH = 10.0  # of the base prior, over the largest score
+_CHAIN_WORK = 49152  # pixels times endmembers
+_SCATTERED_PIXELS = 200  # of each material, where the model's own error outweighs the posterior's
+_AXES_ERROR = 0.5  # bias that estimated principal axes may bring, in posterior standard deviations
+_CLEAR_OF_ZERO = 0.2  # of an endmember's distance from the centre, band by band
+
+
+@dataclass(frozen=True)
+class Frame:
+    """With every band as a score, in units of its noise."""
+
+    target: Target
+    noise_sd: Array
+    # Where the chains see a part of the fit's pixels that stands for all, the factor that takes
+    # each endmember's spread to that of the whole.
+    narrowing: Array | None = None
+    reporting: Array | None = None  # takes the chains' endmembers to those of a result
+
+    def spectra(self, endmembers: Array, rng: np.random.Generator) -> Array:
+        return endmembers * self.noise_sd
+
+    def scores(self, spectra: Array) -> Array:
+        return spectra / self.noise_sd
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReducedFrame(Frame):
+    """In a subspace. Off it, the endmembers are a plain regression, which needs no chain."""
+
+    encoder: Array
+    decoder: Array
+    rest: Array
+    rest_root: Array  # of the covariance between endmembers, in a band of unit noise
+
+    def spectra(self, endmembers: Array, rng: np.random.Generator) -> Array:
+        shape = (*endmembers.shape[:-1], len(self.noise_sd))
+        errors = self.rest_root @ rng.standard_normal(shape, np.float32) * self.noise_sd
+        return (endmembers - errors @ self.encoder.T) @ self.decoder + self.rest + errors
+
+    def scores(self, spectra: Array) -> Array:
+        return spectra @ self.encoder.T
+
+
+def sampling_weight(model: Model, fit: ClassicFit) -> float:
+    """The marginal likelihood already holds the volume, so "auto" adds one pixel's pull.
+
+    In strong noise the point fit is flat, and a determinant scaled there would hold the chains flat
+    too. The pull is then taken at the purest pixels.
+    """
+    if model.weight != "auto":
+        return float(model.weight)
+    pixels, penalty = fit.objective.pixels, fit.objective.penalty
+    purest = pixels[pure_pixels(pixels, len(fit.balanced), "nfindr", np.random.default_rng(0))]
+    gap = 0 if penalty.logarithmic else penalty.log_det(purest) - penalty.log_det(fit.balanced)
+    return math.exp(-max(gap, 0)) / (BALANCE * len(pixels))
+
+
+def frame_of(fit: PointFit, model: Model) -> Frame:
+    if isinstance(fit.detail, ClassicFit):
+        return _classic(fit.detail, model)
+    return _general(fit.detail)
+
+
+def _classic(fit: ClassicFit, model: Model) -> Frame:
+    scores, reference = fit.objective.pixels, fit.path.endmembers
+    k, size = reference.shape
+    target = Target(
+        scores,
+        reference,
+        Bounds.on_scores(k, size) if fit.objective.nonnegative else Bounds.none(k, size),
+        fit.penalty_at(sampling_weight(model, fit)),
+        shape_prior(k, size, shaded=False),
+        _WIDTH * np.abs(scores).max(),
+        np.zeros(k),
+        n_fixed=fit.objective.n_fixed,
+    )
+    return Frame(target, np.full(size, fit.noise_sd))
+
+
+def _general(fit: GeneralFit) -> Frame:
+    problem, best, subspace = fit.problem, fit.best, fit.problem.subspace
+    k, n_bands = len(best.mixture.endmembers), problem.pixels.shape[1]
+    rows, narrowing = _chain_pixels(fit)
+    if len(rows) < len(problem.pixels):
+        problem = problem.among(rows)
+        best = refine(problem, best.mixture)
+    full, noise_sd = spectra(problem, best), subspace.noise_sd
+    reporting = fit.unbiasing * best.mixture.prior.mean_sum()
+
+    def target(scores: Array, reference: Array, bounds: Bounds, learn_noise: bool) -> Target:
+        prior = best.mixture.prior
+        return Target(
+            scores,
+            reference,
+            bounds,
+            VolumePenalty(np.eye(k), None, 1.0, True),
+            shape_prior(k, scores.shape[1], shaded=bool(prior.spread)),
+            _WIDTH * np.abs(scores).max(),
+            prior.absence,
+            problem.learn_faces,
+            prior.spread,
+            subspace.freedom,
+            (1e-3, 1e-3) if learn_noise else None,
+            len(problem.fixed),
+        )
+
+    if not subspace.departs and not _axes_are_firm(problem, k):
+        bounds = (Bounds.on_scores if subspace.nonnegative else Bounds.none)(k, n_bands)
+        reference = fit.clipped(full) / noise_sd
+        return Frame(
+            target(problem.pixels / noise_sd, reference, bounds, True),
+            noise_sd,
+            narrowing,
+            reporting,
+        )
+    whitener = best.mixture.whitener
+    reference, decoder = (
+        best.mixture.endmembers @ whitener,
+        np.linalg.solve(whitener, subspace.decoder),
+    )
+    rest = full - reference @ decoder
+    bounds = Bounds.none(*reference.shape)
+    near_zero = (full < _CLEAR_OF_ZERO * np.abs(full - full.mean(axis=0))).any(axis=0)
+    if subspace.nonnegative and near_zero.any():
+        offset = rest + np.maximum(zero_margin(subspace), -full * (1 + 1e-9))
+        bounds = Bounds.through(decoder[:, near_zero], offset[:, near_zero])
+    free, rest_root = slice(len(problem.fixed), None), np.zeros((k, k))
+    rest_root[free, free] = np.linalg.inv(np.linalg.cholesky(best.moments[free, free])).T
+    return ReducedFrame(
+        target(problem.scores @ whitener, reference, bounds, False),
+        noise_sd,
+        narrowing,
+        reporting,
+        encoder=whitener.T @ subspace.encoder,
+        decoder=decoder,
+        rest=rest,
+        rest_root=rest_root,
+    )
+
+
+def _chain_pixels(fit: GeneralFit) -> tuple[Array, Array | None]:
+    n_pixels, k = fit.best.posterior.mean.shape
+    if not fit.problem.subspace.departs:
+        rows = np.arange(min(n_pixels, max(_CHAIN_WORK // k, 256 * k)))
+        return rows, np.ones(k) if fit.pure_spectra else None
+    rows = fit.thinned_rows(_SCATTERED_PIXELS * k)
+    if len(rows) == n_pixels and not fit.pure_spectra:
+        return rows, None
+    return rows, np.sqrt(fit.best.information(rows) / fit.best.information())
+
+
+def _axes_are_firm(problem: Problem, k: int) -> bool:
+    """Noise stretches a principal axis by bands / (pixels x its variance over the noise's)."""
+    n_pixels, n_bands = problem.pixels.shape
+    sizes = principal_axes(problem.scores - problem.scores.mean(axis=0))[0]
+    return n_pixels > n_bands and n_bands / math.sqrt(n_pixels) < _AXES_ERROR * sizes[k - 2]
+
+
+def noise_ratios(frame: Frame, variances: Array, rng: np.random.Generator) -> Array:
+    """Draws of the noise over its estimate. In a subspace they come from the bands left out."""
+    if frame.target.noise_prior is not None:
+        return np.sqrt(variances)
+    n_pixels, k = len(frame.target.scores), len(frame.target.reference)
+    freedom = n_pixels * max(len(frame.noise_sd) - k, 1)
+    return math.sqrt(freedom) / np.sqrt(rng.chisquare(freedom, variances.shape))

@@ -1,0 +1,1 @@
+"""The compiled moves of the Markov chain. Plain Gibbs sampling uses a subset of them."""

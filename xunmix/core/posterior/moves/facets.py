@@ -1,0 +1,193 @@
+"""The move that makes the chain fast: shift each facet, with the pixels integrated along lines.
+
+Metropolis-Langevin steps act on log r (see ``lines``) and on the log weight of the facet itself.
+The endmembers' Jacobian is r_j^-size.
+"""
+
+import math
+
+import numpy as np
+
+from xunmix.core.numerics.jit import Array, inner, kernel
+from xunmix.core.posterior.moves.lines import aim_lines, lay_lines, line_likelihood, settle_pixels
+from xunmix.core.posterior.moves.penalties import SHAPE, fill_grams, log_prior, shrink_limits
+from xunmix.core.posterior.moves.workspace import Lines, Priors
+
+_FEWEST_STEPS, _MOST_STEPS = 2, 4
+
+
+@kernel
+def move_facets(
+    priors: Priors,
+    space: Lines,
+    endmembers: Array,
+    bounded: Array,
+    amounts: Array,
+    pulls: Array,
+    weights: Array,
+    absence: Array,
+    tilt: Array,
+    roots: Array,
+    steps: Array,
+    curvatures: Array,
+    accepted: Array,
+    rng: np.random.Generator,
+) -> None:
+    """Move each facet in turn, in place.
+
+    ``bounded`` and ``pulls`` are the endmembers as the bounds and the pixels see them.
+    ``curvatures``, unless its rows are empty, and ``accepted`` serve the warm-up.
+    """
+    size, n_pixels = amounts.shape
+    faces = np.empty(n_pixels, np.int64)
+    grams, limits = np.empty((2, size, size)), np.empty((size, 2))
+    stretch, counts, leans, ratios = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    for n in range(n_pixels):
+        faces[n] = 0
+    for j in range(size):
+        for n in range(n_pixels):
+            faces[n] |= (amounts[j, n] > 0) << j
+    for k in range(size):
+        fill_grams(endmembers, priors.right, grams)
+        for j in range(size):
+            edge, lean, count = 0.0, 0.0, 0
+            for m in range(endmembers.shape[1]):
+                edge += (endmembers[j, m] - endmembers[k, m]) ** 2
+                lean += tilt[j, m] * (endmembers[j, m] - endmembers[k, m])
+            for n in range(n_pixels):
+                count += faces[n] >> j & 1
+            stretch[j] = space.reference_edges[k, j] / math.sqrt(edge) if j != k else 1.0
+            counts[j], leans[j] = count, lean
+        centre, reach, lines = space.centre, space.reach, space.rows
+        aim_lines(k, stretch, faces, space.solid, space.cov, space.keys, space.table, reach)
+        lay_lines(
+            k, amounts, pulls, grams[SHAPE], weights, space.sum_precision, faces, absence[k] > 0,
+            centre, reach, lines,
+        )  # fmt: skip
+        shrink_limits(bounded[k], bounded, priors.offset, limits)
+        accepted[k] = _slide(
+            k, priors, space, counts, leans, limits, grams, roots[k], steps[k], absence,
+            curvatures[k], ratios, rng,
+        )  # fmt: skip
+        settle_pixels(k, ratios, absence[k], amounts, faces, centre, reach, lines, space.near, rng)
+        for rows in (endmembers, bounded, pulls):
+            for j in range(size):
+                shrink = 1 / ratios[j] - 1 if j != k else 0.0
+                for m in range(rows.shape[1] if shrink else 0):
+                    rows[j, m] += (rows[j, m] - rows[k, m]) * shrink
+
+
+@inner
+def absent_rate(k: int, absence: Array, face_volumes: Array) -> float:
+    """d log Z / d absence[k], where Z, the prior's normaliser, is linear in each weight."""
+    size = len(absence)
+    sums = np.empty(size + 1)
+    for order in range(size + 1):
+        sums[order] = order == 0
+    for j in range(size):
+        for order in range(size, 0, -1):
+            sums[order] += (j != k) * absence[j] * sums[order - 1]
+    holding = lacking = 0.0
+    for order in range(size):
+        holding += sums[order] * face_volumes[order]
+        lacking += sums[order - 1] * face_volumes[order] if order else 0.0
+    return lacking / (holding + absence[k] * lacking)
+
+
+@inner
+def _slide(
+    k: int,
+    priors: Priors,
+    space: Lines,
+    counts: Array,
+    leans: Array,
+    limits: Array,
+    grams: Array,
+    root: Array,
+    step: float,
+    absence: Array,
+    curvature: Array,
+    ratios: Array,
+    rng: np.random.Generator,
+) -> float:
+    """Leave the new r in ``ratios``, update ``absence[k]``, and give the mean acceptance.
+
+    ``counts`` are the pixels that hold each material, and ``leans`` are about the volume prior's
+    slope along each edge. Steps are taken in y, where the logs are root @ y, and would be
+    independent draws at ``step`` = 1.
+    """
+    size, n_pixels = space.centre.shape
+    trial, slope, move = np.empty(size), np.empty(size), np.empty((size, size))
+    place, drift = np.empty((2, size)), np.empty((2, size))  # the state, then the proposal
+    for i in range(size):
+        place[0, i] = place[1, i] = drift[0, i] = 0.0
+        for j in range(size):
+            move[i, j] = 0.0
+    first = absence[k]
+    share = first * absent_rate(k, absence, space.face_volumes)
+    n_steps = min(max(int(_FEWEST_STEPS / step**2 + 0.5), _FEWEST_STEPS), _MOST_STEPS)
+    rate, current, accepted = 1 - math.sqrt(1 - step * step), 0.0, 0.0
+    for attempt in range(n_steps + 1):
+        log_ratio = 0.0
+        for i in range(size if attempt else 0):
+            noise = rng.standard_normal() * (root[i, i] != 0)
+            place[1, i] = place[0, i] + drift[0, i] + step * noise
+            log_ratio += 0.5 * noise * noise
+        value, growth, allowed = 0.0, 1.0, True
+        for j in range(size):
+            log_r = 0.0
+            for i in range(size):
+                log_r += root[j, i] * place[1, i]
+            if j == k:
+                trial[k], move[k, k], growth = 0.0, 1.0, math.exp(log_r)
+                value += log_r - first * growth - n_pixels * math.log(1 + share * (growth - 1))
+                continue
+            trial[j], move[j, j] = math.exp(log_r), math.exp(-log_r)
+            move[j, k] = 1 - move[j, j]
+            allowed &= limits[j, 0] <= move[j, j] <= limits[j, 1]
+            value += (counts[j] - priors.jacobian_bands) * log_r
+        if not allowed:
+            continue
+        value += log_prior(move, grams, priors.lefts, priors.penalties, priors.width)
+        value += line_likelihood(
+            k, trial, first * growth, space.centre, space.reach, space.rows, space.near,
+            slope, curvature[: size * (attempt == 0)],
+        )  # fmt: skip
+        expected = n_pixels * share * growth / (1 + share * (growth - 1))
+        # A lean shrinks with its edge: a drift that remembered the start would not be reversible.
+        for j in range(size):
+            slope[j] += (
+                counts[j] + leans[j] * move[j, j] if j != k else 1 - first * growth - expected
+            )
+        length = 0.0
+        for i in range(size):
+            drift[1, i] = 0.0
+            for j in range(size):
+                drift[1, i] += rate * root[j, i] * slope[j]
+            length += drift[1, i] ** 2
+        # Against a steep wall the full drift would overshoot for ever.
+        cut = min(1.0, step * (3 + math.sqrt(size)) / math.sqrt(length))
+        for i in range(size):
+            drift[1, i] *= cut
+            log_ratio -= 0.5 * ((place[0, i] - place[1, i] - drift[1, i]) / step) ** 2
+        chance = math.exp(min(value - current + log_ratio, 0.0)) if attempt else 1.0
+        if attempt and not (math.isfinite(value + length) and math.isfinite(chance)):
+            continue
+        accepted += chance * (attempt > 0)
+        if rng.random() < chance:
+            current, absence[k] = value, first * growth
+            for i in range(size):
+                place[0, i], drift[0, i], ratios[i] = place[1, i], drift[1, i], trial[i]
+    for j in range(len(curvature)):
+        curvature[j, j] += counts[j] if j != k else n_pixels * share * (1 - share) + first
+    return accepted / n_steps
+
+
+@kernel
+def redraw_absence(absence: Array, face_volumes: Array, totals: Array, draws: Array) -> None:
+    """Given v ~ Gamma(N, Z), each weight is a gamma. ``totals`` and ``draws`` are standard ones."""
+    for scan in range(len(totals)):
+        for k in range(len(absence)):
+            absence[k] = draws[scan, k] / (
+                1 + totals[scan, k] * absent_rate(k, absence, face_volumes)
+            )

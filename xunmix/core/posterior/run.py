@@ -1,0 +1,116 @@
+"""Several chains, run in rounds until they agree."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.numerics.blas import one_blas_thread
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.mcmc_diagnostics import Diagnostics
+from xunmix.core.posterior.chain import Chain, Trace, dispersed_state
+from xunmix.core.posterior.target import State, Target, Tuning
+
+MOST_RHAT, LEAST_ESS = 1.01, 400
+MOST_SWEEPS = 4800  # of each chain, when the run decides its own length
+WARM_UP = 60
+_FIRST_DRAWS, _MORE_DRAWS, _MOST_DRAWS = 300, 100, 600
+_BOUT_WORK = 3e6  # pixels times endmembers times sweeps: about a second, so that Ctrl-C is prompt
+
+
+class Bout(NamedTuple):
+    """Where a chain stands, and what it drew on its way there."""
+
+    state: State
+    tuning: Tuning | None
+    trace: Trace | None = None
+
+
+# Calls ``advance`` for each chain, perhaps side by side.
+Runner = Callable[[Target, Sequence[Bout], bool, int, int], Sequence[Bout]]
+
+
+def advance(target: Target, bout: Bout, fast: bool, n_draws: int, sweeps_each: int) -> Bout:
+    """With ``sweeps_each`` zero, warm up. The bout is copied, so a lost task can be run again."""
+    chain = Chain(target, *copy.deepcopy(bout[:2]), fast)
+    with one_blas_thread():
+        if not sweeps_each:
+            chain.warm_up(n_draws)
+        trace = chain.run(n_draws, sweeps_each) if sweeps_each else None
+    return Bout(chain.state, chain.tuning, trace)
+
+
+@dataclass
+class Run:
+    target: Target
+    runner: Runner
+    fast: bool
+    bouts: Sequence[Bout]
+    trace: Trace | None = None  # (chain, draw, ...)
+    sweeps_each: int = 1
+
+    @classmethod
+    def warmed_up(
+        cls, target: Target, runner: Runner, fast: bool, rngs: Sequence[np.random.Generator]
+    ) -> "Run":
+        run = cls(target, runner, fast, [Bout(dispersed_state(target, rng), None) for rng in rngs])
+        for count in run._portions(WARM_UP):
+            run.bouts = runner(target, run.bouts, fast, count, 0)
+        return run
+
+    def extend(self, n_draws: int) -> Trace:
+        """All the draws so far, after this many more."""
+        traces = [] if self.trace is None else [self.trace]
+        for count in self._portions(n_draws):
+            self.bouts = self.runner(self.target, self.bouts, self.fast, count, self.sweeps_each)
+            each = [aligned(bout.trace, self.target) for bout in self.bouts if bout.trace]
+            traces.append(Trace(*map(np.stack, zip(*each, strict=True))))
+        self.trace = Trace(*(np.concatenate(parts, axis=1) for parts in zip(*traces, strict=True)))
+        return self.trace
+
+    def rounds(self, most_sweeps: int) -> Iterator[Trace]:
+        """Ever longer traces, thinned so that the number of draws stays bounded."""
+        trace = self.extend(_FIRST_DRAWS)
+        yield trace
+        while self.n_sweeps + _MORE_DRAWS * self.sweeps_each <= most_sweeps:
+            if trace.variance.shape[1] >= _MOST_DRAWS:
+                self.trace = Trace(*(part[:, 1::2] for part in trace))
+                self.sweeps_each *= 2
+            trace = self.extend(_MORE_DRAWS)
+            yield trace
+
+    @property
+    def n_sweeps(self) -> int:
+        """Of each chain, since the warm-up."""
+        return 0 if self.trace is None else self.trace.variance.shape[1] * self.sweeps_each
+
+    def _portions(self, count: int) -> list[int]:
+        work = len(self.target.scores) * len(self.target.reference) * self.sweeps_each
+        most = max(int(_BOUT_WORK / work), 1)
+        return [min(most, count - done) for done in range(0, count, most)]
+
+
+def in_plane(endmembers: Array, target: Target) -> Array:
+    """Each drawn vertex as a mix of the reference's, which is where a chain is slow."""
+    matrix, offset, _ = LeastSquares.of(target.reference).given_sum(np.inf if target.spread else 0)
+    return endmembers @ matrix + offset
+
+
+def aligned(trace: Trace, target: Target) -> Trace:
+    """Relabel any draw whose vertices have changed places."""
+    mixes, free = in_plane(trace.endmembers, target), slice(target.n_fixed, None)
+    swapped = (mixes.argmax(axis=2) != np.arange(mixes.shape[1])).any(axis=1)
+    for draw in np.flatnonzero(swapped):
+        order = linear_sum_assignment(-mixes[draw, free, free].T)[1] + target.n_fixed
+        trace.endmembers[draw, free] = trace.endmembers[draw, order]
+        trace.absence[draw, free] = trace.absence[draw, order]
+    return trace
+
+
+def passes(diagnostics: Diagnostics) -> bool:
+    rhat, bulk, tail = diagnostics
+    return bool(rhat.max() < MOST_RHAT and min(bulk.min(), tail.min()) > LEAST_ESS)

@@ -1,0 +1,118 @@
+"""The distribution that the chain samples, and the chain's state.
+
+scores[n] ~ N(amounts[:, n] @ B, variance / precision[n]); precision[n] ~ Gamma(nu / 2, nu / 2);
+amounts as in ``core.prior``; and B under the product of a volume penalty, a base prior and the
+bounds ``B @ basis + offset >= 0``.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from xunmix.core.mixing.volume import VolumePenalty
+from xunmix.core.numerics.jit import Array
+
+_ACCEPTANCE = 0.6
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """``basis`` is stored by each row's span of bands, so that the identity costs one column."""
+
+    basis: Array  # (score, width)
+    first_band: Array
+    offset: Array  # (endmember, band)
+
+    @classmethod
+    def on_scores(cls, k: int, size: int) -> "Bounds":
+        return cls(np.ones((size, 1)), np.arange(size), np.zeros((k, size)))
+
+    @classmethod
+    def through(cls, decoder: Array, offset: Array) -> "Bounds":
+        return cls(np.ascontiguousarray(decoder), np.zeros(len(decoder), np.int64), offset)
+
+    @classmethod
+    def none(cls, k: int, size: int) -> "Bounds":
+        return cls.through(np.empty((size, 0)), np.empty((k, 0)))
+
+    def decode(self, endmembers: Array) -> Array:
+        return endmembers * self.basis.T if self.first_band.any() else endmembers @ self.basis
+
+
+@dataclass(frozen=True)
+class Target:
+    scores: Array  # (pixel, score), with noise of about one
+    reference: Array  # endmembers near the mode; they steer the moves, and nothing else
+    bounds: Bounds
+    volume: VolumePenalty
+    # The base prior is N(0, width^2) on each value times det(shape)^(-size / 2). The determinant
+    # cancels the volume that so many bands would otherwise lend to a large simplex.
+    shape: VolumePenalty
+    width: float
+    absence: Array
+    learn_absence: bool = False  # under unit exponential priors
+    spread: float = 0.0
+    freedom: float = math.inf
+    noise_prior: tuple[float, float] | None = (1e-3, 1e-3)  # inverse gamma; None holds it at one
+    n_fixed: int = 0
+
+    @property
+    def sum_precision(self) -> float:
+        """Zero where the sum is exactly one, since no move then changes it."""
+        return self.spread**-2 if self.spread else 0.0
+
+
+def shape_prior(k: int, size: int, shaded: bool, ridge: float = 1.0) -> VolumePenalty:
+    """On the cone if brightness is free, else on the simplex about its centre."""
+    left = np.eye(k) if shaded else np.linalg.svd(np.ones((1, k)))[2][1:]
+    return VolumePenalty(np.ascontiguousarray(left), None, ridge, True).weighted(size / 2)
+
+
+@dataclass
+class State:
+    endmembers: Array
+    amounts: Array  # (endmember, pixel)
+    precision: Array
+    variance: float
+    absence: Array
+    rng: np.random.Generator
+
+
+@dataclass
+class Tuning:
+    """What warm-up adapts. Any values give a valid chain."""
+
+    curvature: Array  # (facet, k, k)
+    roots: Array  # of each facet's proposal covariance
+    steps: Array
+    tilt: Array  # the volume penalty's gradient near the mode
+    moving: Array  # (facet, k): the edges that slide, and the facet's own weight if it is learned
+    count: int = 0
+
+    @classmethod
+    def blank(cls, target: Target) -> "Tuning":
+        k = len(target.reference)
+        moving = np.where(
+            np.eye(k, dtype=bool), target.learn_absence, np.arange(k) >= target.n_fixed
+        )
+        tilt = np.zeros(target.reference.shape)
+        return cls(np.zeros((k, k, k)), np.zeros((k, k, k)), np.full(k, 0.9), tilt, moving)
+
+    def adapt(self, curvatures: Array, accepted: Array, amounts: Array, rate: float) -> None:
+        counts = np.count_nonzero(amounts, axis=1)
+        self.curvature += rate * (curvatures - self.curvature)
+        eye, both = np.eye(len(counts)), self.moving[:, :, None] & self.moving[:, None]
+        held = np.where(both, self.curvature, 0) + eye
+        scale = np.sqrt(np.abs(np.einsum("fii->fi", held)))
+        scale = scale[:, :, None] * scale[:, None]
+        sizes, axes = np.linalg.eigh(held / scale)
+        cov = axes / np.abs(sizes).clip(0.02)[:, None] @ axes.transpose(0, 2, 1) / scale
+        # With no pixel near it, a facet is held by the volume alone, to about 1 / count.
+        # Pixels that lie on it hold it far tighter, and so wide a step would only be refused.
+        lying_on = amounts.shape[1] - counts[:, None, None]
+        cov += np.diag((counts + 3.0) ** -2) / (1.0 + lying_on) ** 4
+        self.roots = np.linalg.cholesky(np.where(both, cov, eye)) * both
+        self.steps = np.minimum(
+            self.steps * np.exp(math.sqrt(rate) * (accepted - _ACCEPTANCE)), 0.999
+        )

@@ -1,1 +1,0 @@
-"""One Markov chain for both models. Plain Gibbs is a subset of its moves."""

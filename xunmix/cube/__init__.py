@@ -1,0 +1,1 @@
+"""What an xarray cube is: its dimensions, bands, place and valid values."""

@@ -1,0 +1,1 @@
+"""Steps before unmixing: masks, radiometry, background removal and orthorectification."""

@@ -1,0 +1,182 @@
+"""A cube as the numerics see it: an array with the bands last, and samples of its valid pixels."""
+
+import hashlib
+import math
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from xunmix import schema
+from xunmix.core.numerics.jit import Array
+from xunmix.core.pixels.rare import rare_pixels
+from xunmix.core.pixels.validity import blank_fills, complete_pixels, live_bands
+from xunmix.cube.bands import good_bands
+from xunmix.cube.dims import Layout, find_layout, pick_cube
+from xunmix.cube.nodata import usable_values
+from xunmix.errors import UnmixError, UnmixWarning
+from xunmix.tiles.apply import Pixels
+from xunmix.tiles.chunks import file_tiles, largest_tile, reads_in_a_pass, reopened
+from xunmix.tiles.scan import glance, scan
+
+MOST_BANDS = 8192
+_MOST_READS = 3  # of each chunk in a pass, before that is worth a warning
+_SAMPLE_VALUES = 2**24
+_FEWEST_GLANCED = 64
+_IMAGE_GAP = 10
+
+
+class Sample(NamedTuple):
+    """Valid pixels over the used bands: any rare ones first, then the rest in random order."""
+
+    values: Array
+    position: Array  # in the flattened cube
+    used: Array
+    n_rare: int = 0
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.position.tobytes() + self.values.tobytes()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Source:
+    cube: xr.DataArray
+    layout: Layout
+    pixels: Pixels  # (*layout.pixel_dims, band); a lone spectrum gets a dimension of one
+    nodata: tuple[float, ...]
+    good: Array
+
+    @classmethod
+    def of(cls, obj: xr.DataArray | xr.Dataset, variable: str | None = None) -> "Source":
+        _require_cube(obj, variable)
+        cube = pick_cube(obj, variable)
+        layout = find_layout(cube)
+        _check(cube, layout)
+        cube = _in_tiles(cube, layout)
+        values, nodata = usable_values(cube)
+        good = good_bands(cube, layout.band)
+        if not good.any():
+            raise UnmixError("Every band is marked as bad. Check exclude= and the bad-band list.")
+        pixels = bands_last(values, layout)
+        _warn_of_rereading(pixels, layout)
+        return cls(cube, layout, pixels, nodata, good)
+
+    @property
+    def n_pixels(self) -> int:
+        return math.prod(self.pixels.shape[:-1])
+
+    def sample(self, size: int, seed: int, k: int, allowed: Array | bool = True) -> Sample:
+        """Scan the cube for up to ``size`` valid pixels, to unmix into k on the allowed bands."""
+        good = self.good & allowed
+        size = min(size, max(_SAMPLE_VALUES // len(good), 2048))
+        summary = scan(self.pixels, self.nodata, good, size, seed, standouts=True)
+        values, kept, used = self._valid(summary.uniform.values, good, k)
+        if not len(values):
+            raise UnmixError(
+                "The cube has no valid pixels: each is NaN, infinite, nodata or blank in some used "
+                "band. Check its nodata value and masks, or drop bands with label(exclude=...)."
+            )
+        position = summary.uniform.position[kept]
+        standouts = blank_fills(summary.standouts.values[:, used], self.nodata)
+        new = complete_pixels(standouts) & ~np.isin(summary.standouts.position, position)
+        rare = np.flatnonzero(new)[rare_pixels(values, standouts[new])]
+        return Sample(
+            np.concatenate([standouts[rare], values]),
+            np.concatenate([summary.standouts.position[rare], position]),
+            used,
+            len(rare),
+        )
+
+    def glance(self, k: int, allowed: Array | bool = True) -> Sample:
+        """Enough valid pixels to tell dead bands and units: from a few lines, if they hold any."""
+        values, kept, used = self._valid(glance(self.pixels), self.good & allowed, k)
+        if len(values) < min(_FEWEST_GLANCED, len(kept)):
+            return self.sample(2048, 0, k, allowed)
+        return Sample(values, np.empty(0, int), used)
+
+    def places(self, position: Array) -> Array:
+        """(pixel, 2) rows and columns of flat positions. Images lie side by side, well apart."""
+        rows, columns = (1, *self.pixels.shape[:-1])[-2:]
+        image, within = np.divmod(position, rows * columns)
+        y, x = np.divmod(within, columns)
+        return np.column_stack([y + image * 2 * (rows + _IMAGE_GAP), x]).astype(float)
+
+    def _valid(self, pixels: Array, good: Array, k: int) -> tuple[Array, Array, Array]:
+        """Dead bands go first, so that they do not take every pixel with them."""
+        values = blank_fills(pixels if good.all() else pixels[:, good], self.nodata)
+        used = good.copy()
+        used[good] = live = live_bands(values, 2 * k) if len(values) else False
+        values = values if np.all(live) else values[:, used[good]]
+        kept = complete_pixels(values) & used.any()
+        return values if kept.all() else values[kept], kept, used
+
+
+def bands_last(cube: xr.DataArray, layout: Layout) -> Pixels:
+    data = cube.variable.transpose(*layout.pixel_dims, layout.band).data
+    return data if layout.pixel_dims else data[None]
+
+
+def _in_tiles(cube: xr.DataArray, layout: Layout) -> xr.DataArray:
+    """A cube that xarray reads from a file, in tiles that suit both the file and the work."""
+    band_axis, stored = cube.dims.index(layout.band), _stored_chunks(cube)
+    if cube.chunks is not None and layout.pixel_dims:
+        return cube.copy(deep=False, data=reopened(cube.data, band_axis, stored))
+    if cube.nbytes <= largest_tile() or cube.variable._in_memory:
+        return cube
+    tile = file_tiles(cube.shape, cube.dtype.itemsize, band_axis, stored)
+    return cube.chunk(dict(zip(cube.dims, tile, strict=True)))
+
+
+def _stored_chunks(cube: xr.DataArray) -> tuple[int, ...]:
+    """The chunks in the cube's file. They are kept by name, which a rename leaves behind."""
+    named = cube.encoding.get("preferred_chunks") or {}
+    in_order = named.keys() - {*cube.dims} and len(named) == cube.ndim
+    sizes = named.values() if in_order else (named.get(dim, 1) for dim in cube.dims)
+    return tuple(int(np.max(size)) for size in sizes)
+
+
+def _warn_of_rereading(pixels: Pixels, layout: Layout) -> None:
+    if isinstance(pixels, da.Array) and (reads := reads_in_a_pass(pixels)) > _MOST_READS:
+        warnings.warn(
+            "The cube's chunks hold few bands of many pixels, so to keep memory flat each pass "
+            f"reads it {reads} times. Open it with chunks={{{layout.band!r}: -1, ...}}, store it "
+            "in such chunks, or raise dask's array.chunk-size setting.",
+            UnmixWarning,
+            stacklevel=2,
+        )
+
+
+def _require_cube(obj: object, variable: str | None) -> None:
+    if not isinstance(obj, xr.DataArray | xr.Dataset):
+        raise UnmixError(
+            f"The cube is a {type(obj).__name__}. Pass a DataArray, as xunmix.open_cube returns."
+        )
+    if variable is None and isinstance(obj, xr.Dataset) and {"endmembers", "band_used"} <= {*obj}:
+        raise UnmixError(
+            "This is a result, and the call needs a cube. To apply the result to a cube, use "
+            "cube.unmix.abundances(result)."
+        )
+
+
+def _check(cube: xr.DataArray, layout: Layout) -> None:
+    if cube.dtype.kind not in "iuf":
+        raise UnmixError(f"The cube holds {cube.dtype} values. Convert it with .astype(float).")
+    if not cube.size:
+        raise UnmixError(
+            f"The cube is empty, with sizes {dict(cube.sizes)}. Check the selection: a slice "
+            "along a descending coordinate, as y often is, must run from high to low."
+        )
+    if cube.sizes[layout.band] > MOST_BANDS:
+        raise UnmixError(
+            f"The cube has {cube.sizes[layout.band]} bands, and the limit is {MOST_BANDS}. Bin "
+            "them with .coarsen(), or name the right dimension with label(band=...)."
+        )
+    for name in schema.OWN_NAMES & {*cube.dims}:
+        raise UnmixError(
+            f"Results use the name {name!r}. If this is a cube and no result, change it: "
+            f".rename({name}='pixel')."
+        )

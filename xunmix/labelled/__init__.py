@@ -1,1 +1,0 @@
-"""xarray in, xarray out: dimensions, valid data, the result schema, the steps of each job."""

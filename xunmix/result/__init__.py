@@ -1,0 +1,1 @@
+"""What a result is: building it, and reading it back."""

@@ -1,0 +1,40 @@
+"""The reference of the check of fit: learned from a cube, and as a result's variables and back."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xunmix.core.fit_check.misfits import Law, Reference
+from xunmix.core.fit_check.null_model import MOST_PIXELS, learn_reference
+from xunmix.core.mixing.parameters import Learned
+from xunmix.core.numerics.jit import Array
+from xunmix.core.pixels.validity import blank_fills, complete_pixels
+from xunmix.cube.source import Source
+from xunmix.tiles.scan import scan
+
+
+def scene_reference(
+    source: Source, learned: Learned, used: Array, pixels: Array | None
+) -> Reference:
+    if pixels is None:
+        summary = scan(source.pixels, source.nodata, used, MOST_PIXELS, 0)
+        pixels = blank_fills(summary.uniform.values[:, used], source.nodata)
+        pixels = pixels[complete_pixels(pixels)]
+    return learn_reference(learned.endmembers, learned.noise_sd, learned.constraint, pixels)
+
+
+def reference_variables(reference: Reference) -> dict[str, Any]:
+    values = {"fit_tails": np.array(reference.laws), "fit_shade_sd": float(reference.shade)}
+    return values | ({"fit_patterns": reference.patterns} if len(reference.patterns) else {})
+
+
+def stored_reference(
+    result: xr.Dataset, spectral: dict[str, Array], used: Array, factor: float
+) -> Reference | None:
+    """The result's reference, if any, on the used bands in units ``factor`` times its own."""
+    if not {"fit_tails", "fit_shade_sd"} <= {*result}:
+        return None
+    patterns = spectral.get("fit_patterns", np.empty((0, len(used))))[:, used] * factor
+    tails = result["fit_tails"].transpose("fit_part", "fit_term").values
+    return Reference(patterns, float(result["fit_shade_sd"]), tuple(Law(*row) for row in tails))

@@ -1,0 +1,1 @@
+"""Spectra that the user gives: their table, names, bands and units."""

@@ -1,0 +1,87 @@
+"""Known spectra, in whatever form they were given, as one ``(endmember, band)`` table."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xunmix.cube.dims import find_layout
+from xunmix.errors import UnmixError
+from xunmix.spectra.names import unique_names
+
+_FORMS = (
+    "Give an (endmember, band) DataArray, such as xunmix.open_library(path) returns, "
+    "a result, or a 2-D array with one spectrum in each row."
+)
+
+
+def as_spectra(spectra: Any, band: Hashable | None = None) -> xr.DataArray:
+    """An in-memory float64 ``(endmember, band)`` DataArray with unique names.
+
+    The spectral dimension keeps its name. ``band`` is the name that it is likely to have.
+    """
+    array = _as_data_array(spectra)
+    if array.ndim not in (1, 2) or array.size == 0 or array.dtype.kind not in "iuf":
+        raise UnmixError(
+            f"These are not spectra: they have sizes {dict(array.sizes)} and type {array.dtype}. "
+            + _FORMS
+        )
+    band = _band_dim(array, band)
+    array = _with_endmember_dim(array, band).transpose("endmember", band).compute()
+    values = array.values.astype(np.float64)
+    values[~np.isfinite(values)] = np.nan
+    return array.copy(data=values).assign_coords(endmember=unique_names(_labels(array)))
+
+
+def _as_data_array(spectra: Any) -> xr.DataArray:
+    if isinstance(spectra, xr.DataArray):
+        return spectra
+    if isinstance(spectra, xr.Dataset):
+        if "endmembers" not in spectra:
+            raise UnmixError(f"This Dataset has no variable 'endmembers'. {_FORMS}")
+        described = [name for name in ("wavelength", "fwhm") if name in spectra]
+        return spectra.set_coords(described)["endmembers"]
+    if isinstance(spectra, pd.DataFrame) and spectra.index.inferred_type == "string":
+        return _as_data_array(spectra.to_numpy()).assign_coords(endmember=list(spectra.index))
+    try:
+        values = np.ma.filled(np.ma.asarray(spectra, np.float64), np.nan)
+    except (TypeError, ValueError) as error:
+        raise UnmixError(f"Cannot take a {type(spectra).__name__} for spectra. {_FORMS}") from error
+    dims = {1: ("band",), 2: ("endmember", "band")}.get(values.ndim)
+    return xr.DataArray(values, dims=dims)
+
+
+def _band_dim(array: xr.DataArray, likely: Hashable | None) -> Hashable:
+    free = [dim for dim in array.dims if dim != "endmember"]
+    if not free:
+        raise UnmixError(f"These spectra have no band dimension. {_FORMS}")
+    if len(free) == 1:
+        return free[0]
+    if likely in free:
+        return likely
+    try:
+        return find_layout(array).band
+    except UnmixError:
+        return free[-1]  # as in a plain array
+
+
+def _with_endmember_dim(array: xr.DataArray, band: Hashable) -> xr.DataArray:
+    if array.ndim == 1:
+        name = array["endmember"].item() if "endmember" in array.coords else ""
+        return array.drop_vars("endmember", errors="ignore").expand_dims(endmember=[name])
+    (dim,) = (dim for dim in array.dims if dim != band)
+    if dim == "endmember":
+        return array
+    if "endmember" in array.coords and array["endmember"].dims != (dim,):
+        array = array.drop_vars("endmember")  # left by a selection, and no name for each row
+    return array.swap_dims({dim: "endmember"}).assign_coords(
+        endmember=_labels(array, "endmember" if "endmember" in array.coords else dim)
+    )
+
+
+def _labels(array: xr.DataArray, coordinate: Hashable = "endmember") -> list:
+    if coordinate in array.coords:
+        return array[coordinate].values.tolist()
+    return [""] * array.sizes[coordinate]
