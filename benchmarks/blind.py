@@ -1,10 +1,10 @@
 """Blind unmixing with default settings, beside the peers.
 
-python benchmarks/blind.py named     the real and standard scenes, five seeds, with times
-python benchmarks/blind.py suite     the wide suite; the peers are slow, so see --cache
-python benchmarks/blind.py count     count() on synthetic and real scenes
-python benchmarks/blind.py classic   the four volume measures, and the two solvers
-python benchmarks/blind.py hysu      DLR HySU, with its target areas
+python -m benchmarks.blind named     the real and standard scenes, five seeds, with times
+python -m benchmarks.blind suite     the wide suite; the peers are slow, so see --cache
+python -m benchmarks.blind count     count() on synthetic and real scenes
+python -m benchmarks.blind classic   the four volume measures, and the two solvers
+python -m benchmarks.blind hysu      DLR HySU, with its target areas
 """
 
 import argparse
@@ -15,32 +15,19 @@ from pathlib import Path
 
 import dask
 import numpy as np
-from peers import ARCHETYPE_STARTS, LOGDET_WEIGHTS, archetypes, logdet_nmf, unit_length
-from scenes import DATA, simulated, stored, wide_suite
 from threadpoolctl import threadpool_limits
 
 import xunmix
-from xunmix.metrics import matched, spectral_angles
+from benchmarks.peers import ARCHETYPE_STARTS, LOGDET_WEIGHTS, archetypes, logdet_nmf, unit_length
+from tests.support.scenes import DATA, simulated, stored, wide_suite
+from tests.support.scores import angle, rmse
+from xunmix.metrics import spectral_angles
 from xunmix.model import VOLUMES
 
 
 def timed(call, *arguments, **options):
     start = time.process_time()
     return call(*arguments, **options), time.process_time() - start
-
-
-def angle(found, case):
-    return float(spectral_angles(found, case.spectra).mean())
-
-
-def rmse(result, case, by_peak):
-    """``by_peak`` is the convention of the Samson and Jasper Ridge references."""
-    result = matched(result, case.spectra)
-    fractions = result.abundances.values.reshape(len(case.spectra), -1).T
-    if by_peak:
-        fractions = fractions * np.nanmax(result.endmembers.values, axis=1)
-        fractions /= fractions.sum(axis=1, keepdims=True)
-    return np.sqrt(np.nanmean((fractions - case.fractions) ** 2))
 
 
 def named(options):

@@ -1,6 +1,6 @@
 """Speed and memory on whole granules, as Markdown tables.
 
-    python benchmarks/granule.py [PART ...] [--folder DIR] [--cpu]
+    python -m benchmarks.granule [PART ...] [--folder DIR] [--cpu]
 
 It needs the ``bench`` extra, Linux for peak memory, and about 7 GB of disk. Compilation is left
 out, and files are read from the page cache.
@@ -15,11 +15,12 @@ from pathlib import Path
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # before NumPy loads
 
 import dask
-from granule_calls import calls
-from granule_passes import memory, passes
-from granule_rare import rare
-from granule_scenes import GRANULE, TILE_ROWS
-from granule_solvers import abundances
+
+from benchmarks.granule_calls import calls
+from benchmarks.granule_passes import memory, passes
+from benchmarks.granule_rare import rare
+from benchmarks.granule_scenes import GRANULE, TILE_ROWS
+from benchmarks.granule_solvers import abundances
 
 PARTS = {part.__name__: part for part in (abundances, passes, memory, rare, calls)}
 

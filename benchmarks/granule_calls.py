@@ -3,10 +3,10 @@
 import warnings
 
 import numpy as np
-from granule_scenes import GRANULE, granule, simulated_spectra, stored
-from granule_timing import print_table, seconds
 
 import xunmix
+from benchmarks.granule_scenes import GRANULE, granule, simulated_spectra, stored
+from benchmarks.granule_timing import print_table, seconds
 
 SMALL = 64  # pixels a side
 

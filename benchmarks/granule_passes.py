@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 import dask
-from granule_scenes import GRANULE, granule, stored
-from granule_timing import best_of, print_table, seconds
 
 import xunmix
+from benchmarks.granule_scenes import GRANULE, granule, stored
+from benchmarks.granule_timing import best_of, print_table, seconds
 
 CALLS = ("nmf(8)", "unmix(8)")
 

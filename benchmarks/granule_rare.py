@@ -3,8 +3,9 @@
 import warnings
 
 import numpy as np
-from granule_scenes import Scene, simulated_spectra
-from granule_timing import print_table
+
+from benchmarks.granule_scenes import Scene, simulated_spectra
+from benchmarks.granule_timing import print_table
 
 BANDS, PLANTED, DEGREES = 100, 50, 10
 # Common materials, what sets the rare one apart, and whether each region holds only three.

@@ -7,8 +7,9 @@ import numpy as np
 import quadprog
 import spams
 import xarray as xr
-from granule_scenes import Scene, simulated_spectra
-from granule_timing import best_of, print_table
+
+from benchmarks.granule_scenes import Scene, simulated_spectra
+from benchmarks.granule_timing import best_of, print_table
 
 ROWS, COLUMNS, BANDS = 800, 640, 200
 PEER_PIXELS, EXACT_PIXELS = 40_000, 3_000

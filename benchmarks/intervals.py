@@ -1,8 +1,8 @@
 """Do default intervals hold where the model does not? The classic model's stand beside them.
 
-python benchmarks/intervals.py checkerboard   two halves of Samson and of Jasper Ridge, apart
-python benchmarks/intervals.py varied         shade, variation and spatially correlated noise
-python benchmarks/intervals.py uneven         abundances that are not uniform
+python -m benchmarks.intervals checkerboard   two halves of Samson and of Jasper Ridge, apart
+python -m benchmarks.intervals varied         shade, variation and spatially correlated noise
+python -m benchmarks.intervals uneven         abundances that are not uniform
 """
 
 import argparse
@@ -10,46 +10,12 @@ import warnings
 
 import dask
 import numpy as np
-import xarray as xr
-from scenes import hard_scene, simulated, stored
-from scipy.special import ndtri
 
 import xunmix
-from xunmix.metrics import matched
+from tests.support.scenes import hard_scene, simulated, stored
+from tests.support.scores import agreement, coverages
 
 MODELS = {"default": {}, "classic": {"model": xunmix.Model.classic(), "draws": 60, "chains": 2}}
-
-
-def agreement(case, side, **options):
-    """The share of endmember values on which the two colours agree, and the intervals' width."""
-    y, x = np.indices(case.cube.shape[:2]) // side
-    black = xr.DataArray((y + x) % 2 == 0, dims=("y", "x"))
-    one, other = (
-        matched(case.cube.where(mask).unmix(len(case.spectra), **options), case.spectra)
-        for mask in (black, ~black)
-    )
-    joint = ndtri(0.95) * np.hypot(one.endmembers_sd.values, other.endmembers_sd.values)
-    agree = (abs(one.endmembers.values - other.endmembers.values) <= joint).mean()
-    return float(agree), relative_width(one)
-
-
-def relative_width(result):
-    width = result.endmembers_upper - result.endmembers_lower
-    return float(width.mean() / result.endmembers.mean())
-
-
-def coverages(case, **options):
-    """Of endmember values, abundances and totals; then the widths of the first two."""
-    result = matched(case.cube.unmix(len(case.spectra), **options), case.spectra)
-    totals, fractions = result.unmix.totals(), case.fractions.T.reshape(result.abundances.shape)
-    bounds = [
-        (result.endmembers_lower, case.spectra, result.endmembers_upper),
-        (result.abundances_lower, fractions, result.abundances_upper + 1e-7),
-        (totals.share_lower, case.fractions.mean(axis=0), totals.share_upper),
-    ]
-    held = [float(((lower <= true) & (true <= upper)).mean()) for lower, true, upper in bounds]
-    width = float((result.abundances_upper - result.abundances_lower).mean())
-    return [*held, relative_width(result), width]
 
 
 def report(label, row):

@@ -1,6 +1,6 @@
 """Class unmixing against the mesma package, and sparse unmixing against the USGS library.
 
-Run as ``python benchmarks/libraries.py [classes] [coverage] [sparse] [emit]``.
+Run as ``python -m benchmarks.libraries [classes] [coverage] [sparse] [emit]``.
 """
 
 import argparse
@@ -9,10 +9,10 @@ import time
 import dask
 import numpy as np
 import xarray as xr
-from scenes import DATA, image, stored, with_noise
 from threadpoolctl import threadpool_limits
 
 import xunmix
+from tests.support.scenes import DATA, image, stored, with_noise
 
 # Its defaults, and no limit on shade or misfit, so that it models nearly every pixel.
 MESMA_LIMITS = (-0.05, 1.05, 0.0, 0.8, 0.025, -9999, -9999), (-0.05, 1.05, *[-9999] * 5)

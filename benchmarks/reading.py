@@ -3,7 +3,7 @@
 Both sides produce float32 blocks on one thread, from a file in the page cache. "memmap" only
 converts; ``open_cube`` also parses the header, scales the integers and puts NaN for no data.
 
-    python benchmarks/reading.py [--rows 1000] [--repeats 5]
+    python -m benchmarks.reading [--rows 1000] [--repeats 5]
 """
 
 import argparse

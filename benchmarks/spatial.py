@@ -1,4 +1,4 @@
-"""The spatial prior and the check of fit: ``python benchmarks/spatial.py [table ...]``."""
+"""The spatial prior and the check of fit: ``python -m benchmarks.spatial [table ...]``."""
 
 import sys
 import time
@@ -8,12 +8,12 @@ from functools import partial
 import dask
 import dask.array as da
 import numpy as np
-import scenes
-from scenes import Case, image
 from scipy.ndimage import gaussian_filter
 from scipy.optimize import nnls
 
 import xunmix
+from tests.support import scenes
+from tests.support.scenes import Case, image
 
 BLURS = (0.3, 0.4, 0.5, 0.7, 1.0, 1.5, 2.0)
 

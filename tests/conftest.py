@@ -15,7 +15,8 @@ os.environ.setdefault("NUMBA_CACHE_DIR", str(_CACHE))
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real scenes and files, which is no part of the repository."""
-    folder = Path(os.environ.get("XUNMIX_TEST_DATA", ROOT.parent / "shared" / "data"))
-    if not folder.is_dir():
+    from tests.support.scenes import DATA  # imports numba, so only once its cache is chosen
+
+    if not DATA.is_dir():
         pytest.skip("no real data: set XUNMIX_TEST_DATA")
-    return folder
+    return DATA

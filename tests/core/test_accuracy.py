@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-import scenes
 import xarray as xr
-from blind import angle, rmse
-from scenes import Case, hard_scene, simulated, stored
 
 import xunmix
+from tests.support import scenes
+from tests.support.scenes import Case, hard_scene, simulated, stored
+from tests.support.scores import angle, rmse
 from xunmix.metrics import matched, spectral_angles
 
 

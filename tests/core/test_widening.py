@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from intervals import agreement, coverages
-from scenes import Case, image, simulated, stored, with_noise
 from scipy.ndimage import uniform_filter
 
+from tests.support.scenes import Case, image, simulated, stored, with_noise
+from tests.support.scores import agreement, coverages
 from xunmix import Model
 from xunmix.core.fit.crowding import crowding
 from xunmix.core.noise.correlation import correlated_pixels

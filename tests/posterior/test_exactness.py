@@ -1,7 +1,8 @@
-"""Short forms of the proofs in benchmarks/proofs.py. Tolerances are in standard errors."""
+"""Short runs of the proofs in tests/support/proofs.py. Tolerances are in standard errors."""
 
 import pytest
-from proofs import TARGETS, gibbs_test, joint_test, quadrature_test, worst
+
+from tests.support.proofs import TARGETS, gibbs_test, joint_test, quadrature_test, worst
 
 # Some 130 statistics, each with a t distribution of at least 49 degrees of freedom.
 LIMIT = 4.0

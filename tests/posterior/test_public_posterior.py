@@ -2,11 +2,17 @@
 
 import numpy as np
 import pytest
-from calibration import MODELS, score_face_scenes, score_scenes, streamed_errors, unmixed
-from mixing import THINNING, fast_run, gibbs_run, most_ess, worst_ess
-from scenes import fraction_maps, image, simulated, with_noise
 
 import xunmix
+from tests.support.calibration import (
+    MODELS,
+    score_face_scenes,
+    score_scenes,
+    streamed_errors,
+    unmixed,
+)
+from tests.support.efficiency import THINNING, fast_run, gibbs_run, most_ess, worst_ess
+from tests.support.scenes import fraction_maps, image, simulated, with_noise
 from xunmix.metrics import spectral_angles
 
 

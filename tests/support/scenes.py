@@ -1,4 +1,4 @@
-"""Benchmark scenes as plain arrays: (pixel, band) values, true spectra and true fractions."""
+"""Scenes whose true endmembers and abundances are known: stored ones, and ones mixed here."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 import xunmix.datasets
 
-DATA = Path(os.environ.get("XUNMIX_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA = Path(os.environ.get("XUNMIX_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
 SIDE = 64
 
 
