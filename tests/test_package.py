@@ -13,7 +13,7 @@ import xunmix
 PACKAGE = Path(xunmix.__file__).parent
 # From the bottom up. A module imports from its own part and from lower rows only.
 LAYERS = [
-    {"errors", "version"},
+    {"errors", "files", "version"},
     {"model"},
     {"core"},
     {"tiles"},

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import rasterio
@@ -7,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sample_files import ROTATED, UPRIGHT, counts, create_tiff, placed_cube, result_for
 
 from xunmix.errors import OutputExistsError, UnmixError
-from xunmix.io import geotiff
+from xunmix.io import to_geotiff
 from xunmix.io.cube import open_cube
 from xunmix.io.gdal import open_raster
 
@@ -53,7 +56,7 @@ def test_a_cog_with_several_variables_and_an_extra_dimension(tmp_path):
 
 
 def test_lazy_maps_are_streamed_and_each_block_runs_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(geotiff, "STRIP_BYTES", 4 * 6 * 3)
+    monkeypatch.setattr(to_geotiff, "STRIP_BYTES", 4 * 6 * 3)
     cube, runs = placed_cube().chunk(y=2, x=3), []
 
     def kernel(block):
@@ -109,3 +112,21 @@ def test_plain_netcdf_keeps_the_place(tmp_path, engine):
     result_for(open_cube(tmp_path / "cube.tif")).to_netcdf(tmp_path / "a.nc", engine=engine)
     with xr.open_dataset(tmp_path / "a.nc", engine=engine, decode_coords="all") as saved:
         assert (saved.rmse.rio.crs.to_epsg(), saved.rmse.rio.transform()) == (32632, UPRIGHT)
+
+
+def test_importing_xunmix_is_enough_for_rio():
+    script = """
+import numpy as np, xarray as xr, xunmix
+coords = {"y": [45.0, 15.0], "x": [15.0, 45.0]}
+cube = xr.DataArray(np.ones((2, 2, 3)), coords, ("y", "x", "band"), attrs={"crs": "EPSG:32632"})
+result = cube.unmix.abundances(np.eye(3) + 2 / 3)
+print(result.rio.crs.to_epsg(), *result.rio.bounds())
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout.split() == ["32632", "0.0", "0.0", "60.0", "60.0"]
+
+
+@pytest.mark.parametrize("epsg", [4326, 4979])
+def test_a_crs_with_or_without_heights_is_kept(tmp_path, epsg):
+    path = result_for(placed_cube(crs=epsg)).unmix.to_geotiff(tmp_path / "a.tif")
+    assert open_cube(path).rio.crs.to_epsg() == epsg

@@ -3,9 +3,9 @@
 import xarray as xr
 
 from xunmix.accessor.blind import BlindMethods
+from xunmix.accessor.georeferenced import GeoreferencedMethods
 from xunmix.accessor.known import KnownMethods
 from xunmix.accessor.library import LibraryMethods
-from xunmix.accessor.maps import MapMethods
 from xunmix.accessor.plot import PlotMethods
 from xunmix.accessor.prepare import PrepareMethods
 from xunmix.accessor.result import ResultMethods
@@ -19,7 +19,7 @@ class UnmixAccessor(
     KnownMethods,
     ResultMethods,
     PrepareMethods,
-    MapMethods,
+    GeoreferencedMethods,
     StoreMethods,
     LibraryMethods,
     PlotMethods,

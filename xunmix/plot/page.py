@@ -1,15 +1,16 @@
 """The report's file, which is written whole or not at all, and replaces only another report."""
 
-import tempfile
 from os import PathLike
 from pathlib import Path
 
 from xunmix.errors import OutputExistsError, UnmixError
+from xunmix.files import atomic_write
 
 SIGNATURE = '<!DOCTYPE html>\n<html lang="en" data-generator="xunmix report">'
 
 
 def check_page(given: str | PathLike[str], overwrite: bool) -> Path:
+    """The path of a report, or an error if the report may not be written there."""
     if "://" in str(given):
         raise UnmixError(f"A report is a local file, and cannot go to {given}. Upload it after.")
     path = Path(given).expanduser()
@@ -26,14 +27,13 @@ def check_page(given: str | PathLike[str], overwrite: bool) -> Path:
 
 
 def save_page(path: Path, html: str, overwrite: bool) -> None:
-    target = path.resolve()  # a link stays a link
+    """Write a report to a path that :func:`check_page` returned."""
+    target = path.resolve()  # Writes through a symbolic link rather than over it.
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".xunmix-report.", dir=target.parent) as folder:
-            draft = Path(folder, "page.html")
+        with atomic_write(target) as draft:
             draft.write_bytes(html.encode(errors="replace"))
-            check_page(path, overwrite)  # drawing took a while
-            draft.replace(target)
+            check_page(path, overwrite)  # A file may have appeared while the figures were drawn.
     except OutputExistsError:
         raise
     except OSError as error:

@@ -13,6 +13,7 @@ import xarray as xr
 
 from xunmix.cube.bands import standard_band_coords
 from xunmix.errors import OutputExistsError, UnmixError
+from xunmix.files import atomic_write
 from xunmix.io.library.cells import protect
 from xunmix.io.library.sli import EXACT_NAMES, LABELS
 from xunmix.spectra.align import endmember_coords
@@ -108,9 +109,9 @@ def _create(files: dict[Path, bytes]) -> None:
         for path, content in files.items():
             path = path.expanduser()
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("xb") as file:
-                created.append(path)
-                file.write(content)
+            with atomic_write(path, replace=False) as draft:
+                draft.write_bytes(content)
+            created.append(path)
     except OSError as error:
         for path in created:
             path.unlink()

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from xunmix.errors import MissingExtraError, UnmixError
+from xunmix.files import atomic_write
 
 Location = str | os.PathLike[str]
 
@@ -65,14 +65,9 @@ class LocalFolder:
                 (self.path / folder).mkdir(parents=True, exist_ok=True)
 
     def write(self, key: str, content: bytes) -> None:
-        draft = self.path / f".{uuid.uuid4().hex}.draft"
-        with _reported("write to", self):
-            try:
-                draft.write_bytes(content)
-                draft.replace(self.path / key)
-            except OSError:
-                draft.unlink(missing_ok=True)
-                raise
+        # The draft lies at the top, so that one left by a kill is never published with a store.
+        with _reported("write to", self), atomic_write(self.path / key, drafts=self.path) as draft:
+            draft.write_bytes(content)
 
     def write_all(self, files: Mapping[str, bytes]) -> None:
         self.prepare(files)

@@ -1,4 +1,4 @@
-"""Methods that put finished maps on the ground."""
+"""Methods that give georeferenced maps: GeoTIFF output and orthorectification."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -9,10 +9,10 @@ import xarray as xr
 from xunmix.accessor.base import Methods
 from xunmix.cube.prepare.ortho import orthorectify
 from xunmix.io.cube.emit import read_lookup_table
-from xunmix.io.geotiff import write_geotiff
+from xunmix.io.to_geotiff import write_geotiff
 
 
-class MapMethods(Methods):
+class GeoreferencedMethods(Methods):
     def to_geotiff(
         self,
         path: str | PathLike[str],

@@ -1,4 +1,8 @@
-"""Maps written as GeoTIFF or COG, a strip at a time."""
+"""Maps written as GeoTIFF or COG, a strip at a time.
+
+``rio.to_raster`` is not used: it takes no array with more than three dimensions, and writes the
+parent's transform for a crop of a rotated grid.
+"""
 
 import itertools
 import tempfile
@@ -8,11 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio.shutil
 import xarray as xr
+from rasterio.control import GroundControlPoint
 
 from xunmix.cube.dims import find_map_dims
 from xunmix.cube.georef import find_crs, find_transform, swath_degrees
 from xunmix.errors import OutputExistsError, UnmixError
+from xunmix.files import atomic_write
 from xunmix.io.gdal import open_raster
 
 STRIP_BYTES = 128 * 2**20
@@ -20,7 +27,7 @@ STRIP_BYTES = 128 * 2**20
 _COMPRESSION = {"compress": "deflate", "predictor": 3, "bigtiff": "if_safer"}
 _LAYOUT = {"driver": "GTiff", "interleave": "band", "tiled": True, "dtype": "float32"}
 _CONTROL_POINTS_PER_SIDE = 17
-# GDAL keeps in these what the TIFF cannot hold, and lets them overrule it.
+# GDAL lets these files override the TIFF beside them, so those of a replaced TIFF must go too.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
 
 Maps = xr.DataArray | xr.Dataset
@@ -43,11 +50,17 @@ def write_geotiff(
             raise UnmixError(f"{array.name!r} is not a map with pixels on {(y, x)}. Leave it out.")
     chosen = [array.transpose(..., y, x) for array in chosen]
     names = [name for array in chosen for name in _band_names(array, qualified=len(chosen) > 1)]
-    place = _place(maps, y, x)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-        written = Path(folder, "plain.tif")
-        _write_strips(written, chosen, names, place)
-        _move_into_place(_as_cog(written) if cog else written, path)
+    georeferencing = _georeferencing(maps, y, x)
+    # GDAL may write further files beside the one that it is given, so it gets a folder.
+    with (
+        tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder,
+        atomic_write(path, drafts=Path(folder)) as draft,
+    ):
+        plain = Path(folder, "plain.tif") if cog else draft
+        _write_strips(plain, chosen, names, georeferencing)
+        if cog:
+            _copy_as_cog(plain, draft)
+        _replace_sidecars(draft, path)
     return path
 
 
@@ -99,7 +112,7 @@ def _labels(array: xr.DataArray, dim: Hashable) -> list[str]:
     return list(array.get_index(dim).map(str))
 
 
-def _place(maps: Maps, y: Hashable, x: Hashable) -> dict[str, Any]:
+def _georeferencing(maps: Maps, y: Hashable, x: Hashable) -> dict[str, Any]:
     """The georeferencing part of a rasterio profile."""
     crs, transform = find_crs(maps), find_transform(maps, y, x)
     if transform is not None:
@@ -115,9 +128,8 @@ def _place(maps: Maps, y: Hashable, x: Hashable) -> dict[str, Any]:
     return {}
 
 
-def _control_points(longitude: np.ndarray, latitude: np.ndarray) -> list[Any]:
-    from rasterio.control import GroundControlPoint
-
+def _control_points(longitude: np.ndarray, latitude: np.ndarray) -> list[GroundControlPoint]:
+    """Ground control points on a coarse grid, from a swath's ``(y, x)`` arrays of degrees."""
     rows, columns = (
         np.unique(np.linspace(0, size - 1, _CONTROL_POINTS_PER_SIDE).round().astype(int))
         for size in latitude.shape
@@ -145,32 +157,27 @@ def _write_strips(
             file.write(np.concatenate(planes, dtype=np.float32), window=((top, bottom), (0, width)))
 
 
-def _strips(array: xr.DataArray, most_rows: int) -> Iterator[tuple[int, int]]:
-    """Runs of whole chunks, since a chunk that was split would be computed twice."""
+def _strips(array: xr.DataArray, rows_per_strip: int) -> Iterator[tuple[int, int]]:
+    """Row ranges made of whole chunks, since a chunk that was split would be computed twice."""
     height = array.shape[-2]
     ends = range(1, height + 1) if array.chunks is None else itertools.accumulate(array.chunks[-2])
     top = 0
     for end in ends:
-        if end - top >= most_rows or end == height:
+        if end - top >= rows_per_strip or end == height:
             yield top, end
             top = end
 
 
-def _as_cog(plain: Path) -> Path:
-    import rasterio.shutil
-
-    cog = plain.with_name("cog.tif")
+def _copy_as_cog(plain: Path, cog: Path) -> None:
     options = {**_COMPRESSION, "predictor": "yes", "overview_resampling": "average"}
     with open_raster(plain) as source:
         rasterio.shutil.copy(source, cog, driver="COG", **options)
-    return cog
 
 
-def _move_into_place(written: Path, path: Path) -> None:
+def _replace_sidecars(draft: Path, path: Path) -> None:
     for suffix in _SIDECARS:
-        new, old = (each.with_name(each.name + suffix) for each in (written, path))
+        new, old = (each.with_name(each.name + suffix) for each in (draft, path))
         if new.exists():
             new.replace(old)
         else:
             old.unlink(missing_ok=True)
-    written.replace(path)
