@@ -1,23 +1,29 @@
-"""Where the pixels lie. Coordinates are the truth: a stored transform goes stale on slicing."""
+"""Georeferencing: the CRS, the affine transform and the area of a pixel.
+
+rioxarray reads the CRS and writes the CF grid mapping, and importing it here registers ``.rio``.
+The transform is fitted to the coordinates instead: ``rio.transform()`` returns the parent's after
+a crop of a rotated grid or after a stride, and gives one for unevenly spaced coordinates.
+"""
 
 from collections.abc import Hashable, Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pyproj
+import rioxarray  # noqa: F401
 import xarray as xr
 from affine import Affine
+from pyproj import CRS
 
 from xunmix.cube.bands import plain_name
 from xunmix.cube.dims import Layout, find_axes, map_dims
 from xunmix.errors import UnmixError
 
-if TYPE_CHECKING:
-    from pyproj import CRS
-
 GRID_MAPPING = "spatial_ref"
 
-_CRS_KEYS = ("crs_wkt", "spatial_ref", "grid_mapping_name", "GeoTransform")
+_CRS_KEYS = ("crs_wkt", "spatial_ref", "grid_mapping_name")
+_TRANSFORM = "GeoTransform"
 _STORAGE_KEYS = ("_FillValue", "missing_value", "bounds", "coordinates", "grid_mapping")
 # How far, in pixels, a coordinate may lie from an even grid.
 _GRID_TOLERANCE = 0.02
@@ -31,7 +37,7 @@ def pixel_coords(cube: xr.DataArray, layout: Layout) -> dict[Hashable, xr.Variab
     A stacked dimension keeps its levels as plain coordinates, which every file format takes.
     """
     coords = {
-        name: _afresh(coord)
+        name: _without_storage_attrs(coord)
         for name, coord in cube.coords.variables.items()
         if layout.band not in coord.dims
         and not _is_grid_mapping(coord)
@@ -40,7 +46,7 @@ def pixel_coords(cube: xr.DataArray, layout: Layout) -> dict[Hashable, xr.Variab
     crs, transform = find_crs(cube), find_transform(cube, layout.y, layout.x)
     if crs is None and (transform is None or _stored_transform(cube) is None):
         return coords
-    coords[GRID_MAPPING] = _grid_mapping(crs, transform)
+    coords[GRID_MAPPING] = grid_mapping(crs, transform)
     if crs is not None and transform is not None and _is_upright(transform):
         for dim, attrs in zip((layout.y, layout.x), _axis_attrs(crs), strict=True):
             if dim in coords and coords[dim].attrs.get("units") != "pixel":
@@ -49,7 +55,10 @@ def pixel_coords(cube: xr.DataArray, layout: Layout) -> dict[Hashable, xr.Variab
 
 
 def grid_mapping_attrs(coords: Mapping) -> dict[str, str]:
-    """What a map needs in its attributes for plain xarray and GDAL to find its CRS."""
+    """What a map needs in its attributes for plain xarray and GDAL to find its CRS.
+
+    rioxarray puts this in the encoding, from where plain ``open_zarr`` does not restore it.
+    """
     return {"grid_mapping": GRID_MAPPING} if GRID_MAPPING in coords else {}
 
 
@@ -57,13 +66,13 @@ def grid_coords(transform: Affine, crs: Any, shape: tuple[int, int]) -> dict[Has
     """The coordinates of a ``(y, x)`` grid, named as rioxarray names them."""
     crs = None if crs is None else parse_crs(crs)
     rows, columns = np.arange(shape[0]) + 0.5, np.arange(shape[1]) + 0.5
-    coords: dict[Hashable, xr.Variable] = {GRID_MAPPING: _grid_mapping(crs, transform)}
+    coords: dict[Hashable, xr.Variable] = {GRID_MAPPING: grid_mapping(crs, transform)}
     if _is_upright(transform):
         y_attrs, x_attrs = ({}, {}) if crs is None else _axis_attrs(crs)
         coords["y"] = xr.Variable("y", transform.f + transform.e * rows, y_attrs)
         coords["x"] = xr.Variable("x", transform.c + transform.a * columns, x_attrs)
         return coords
-    # Lazy, because two float64 planes of a long flight line outweigh its maps.
+    # Lazy, unlike rioxarray's, because two float64 planes of a flight line outweigh its maps.
     row, column = xr.Variable("y", rows).chunk(1024), xr.Variable("x", columns).chunk(4096)
     coords["xc"] = transform.b * row + transform.a * column + transform.c
     coords["yc"] = transform.e * row + transform.d * column + transform.f
@@ -87,32 +96,44 @@ def pixel_area(obj: Labelled) -> tuple[float | xr.DataArray, str] | None:
     if northing is not None and northing.ndim == 1 and crs.is_projected:
         scale = _areal_scale(crs, transform.c, northing)
         if np.isfinite(scale).all() and np.abs(scale - 1).max() > 0.01:
-            return area / _bare(northing, scale), "m2"
+            return area / _on_dims_of(northing, scale), "m2"
     return float(area), "m2"
 
 
-def find_crs(obj: Labelled) -> "CRS | None":
+def find_crs(obj: Labelled) -> CRS | None:
     """The CRS from a CF grid mapping, else from a ``crs`` attribute."""
-    attrs = _grid_mapping_of(obj)
-    stated = attrs.get("crs_wkt") or attrs.get("spatial_ref") or obj.attrs.get("crs")
-    if stated is None and "grid_mapping_name" in attrs:
-        stated = dict(attrs)
-    return None if stated is None else parse_crs(stated)
-
-
-def parse_crs(stated: Any) -> "CRS":
-    """A CRS from WKT, an EPSG code, CF attributes or another library's CRS object."""
-    import pyproj
-
+    mapping = {key: value for key, value in _grid_mapping_of(obj).items() if str(value)}
+    attrs = {} if obj.attrs.get("crs") is None else {"crs": obj.attrs["crs"]}
+    if not (mapping.keys() & _CRS_KEYS or attrs):
+        return None
+    # A new object, because rioxarray caches the first CRS that it finds on the caller's.
+    carrier = xr.DataArray(0, {GRID_MAPPING: ((), 0, mapping)}, attrs=attrs)
+    stated = next((mapping[key] for key in _CRS_KEYS if key in mapping), attrs.get("crs"))
     try:
-        if isinstance(stated, dict) and "grid_mapping_name" in stated:
-            return pyproj.CRS.from_cf(stated)
-        return pyproj.CRS.from_user_input(stated)
-    except (pyproj.exceptions.CRSError, KeyError) as error:
-        raise UnmixError(
-            f"{str(stated)[:80]!r} is not a coordinate reference system. "
-            "Give it as WKT or as a code such as 'EPSG:32632'."
-        ) from error
+        crs = carrier.rio.crs
+    except (ValueError, pyproj.exceptions.CRSError) as error:
+        raise _not_a_crs(stated) from error
+    if crs is None:  # rioxarray passes over CF attributes that it cannot read.
+        raise _not_a_crs(stated)
+    return CRS.from_wkt(crs.to_wkt(version="WKT2_2019"))
+
+
+def parse_crs(stated: Any) -> CRS:
+    """A CRS from WKT, an EPSG code or another library's CRS object."""
+    try:
+        return CRS.from_user_input(stated)
+    except pyproj.exceptions.CRSError as error:
+        raise _not_a_crs(stated) from error
+
+
+def grid_mapping(crs: CRS | None, transform: Affine | None) -> xr.Variable:
+    """The scalar CF variable that states a CRS and a transform."""
+    carrier = xr.DataArray(0, {GRID_MAPPING: 0})
+    if crs is not None:
+        carrier = carrier.rio.write_crs(crs)
+    if transform is not None:
+        carrier = carrier.rio.write_transform(transform)
+    return carrier[GRID_MAPPING].variable
 
 
 def find_transform(obj: Labelled, y: Hashable | None, x: Hashable | None) -> Affine | None:
@@ -145,6 +166,13 @@ def swath_degrees(obj: Labelled, y: Hashable, x: Hashable) -> list[np.ndarray] |
     return None
 
 
+def _not_a_crs(stated: Any) -> UnmixError:
+    return UnmixError(
+        f"{str(stated)[:80]!r} is not a coordinate reference system. "
+        "Give it as WKT or as a code such as 'EPSG:32632'."
+    )
+
+
 def _upright_transform(x: xr.DataArray, y: xr.DataArray, stored: Affine | None) -> Affine | None:
     if any(axis.ndim != 1 or axis.dtype.kind not in "iuf" for axis in (x, y)):
         return None
@@ -158,18 +186,20 @@ def _upright_transform(x: xr.DataArray, y: xr.DataArray, stored: Affine | None) 
 def _rotated_transform(
     xc: xr.Variable, yc: xr.Variable, y: Hashable, x: Hashable, stored: Affine | None
 ) -> Affine | None:
+    """The transform of a rotated grid, from the first row and column of its pixel centres."""
     import dask
 
     edges = [plane.isel({dim: 0}).data for plane in (xc, yc) for dim in (y, x)]
     edges = list(dask.compute(*edges, scheduler="synchronous"))
-    lone = (stored.a, stored.b, stored.d, stored.e) if stored else (None,) * 4
-    a, b, d, e = (_even_step(edge, step) for edge, step in zip(edges, lone, strict=True))
+    stored_steps = (stored.a, stored.b, stored.d, stored.e) if stored else (None,) * 4
+    a, b, d, e = (_even_step(edge, step) for edge, step in zip(edges, stored_steps, strict=True))
     if a is None or b is None or d is None or e is None or a * e == b * d:
         return None
     return Affine(a, b, float(edges[0][0]) - (a + b) / 2, d, e, float(edges[2][0]) - (d + e) / 2)
 
 
 def _even_step(centres: np.ndarray, step_if_single: float | None) -> float | None:
+    """The spacing of ``(n,)`` pixel centres; None if it is uneven."""
     if centres.size == 1:
         return step_if_single
     values = centres.astype(float)
@@ -193,10 +223,15 @@ def _is_upright(transform: Affine) -> bool:
 
 
 def _is_grid_mapping(variable: xr.Variable) -> bool:
-    return variable.ndim == 0 and any(key in variable.attrs for key in _CRS_KEYS)
+    return variable.ndim == 0 and any(key in variable.attrs for key in (*_CRS_KEYS, _TRANSFORM))
 
 
 def _grid_mapping_of(obj: Labelled) -> Mapping:
+    """The attributes of the grid mapping variable.
+
+    rioxarray misses one that is a data variable, or that has another name than ``spatial_ref``
+    once the ``grid_mapping`` attribute is lost.
+    """
     variables = obj.variables if isinstance(obj, xr.Dataset) else obj.coords.variables
     named = obj.attrs.get("grid_mapping") or obj.encoding.get("grid_mapping")
     for name in (named, GRID_MAPPING, *variables):
@@ -206,29 +241,19 @@ def _grid_mapping_of(obj: Labelled) -> Mapping:
 
 
 def _stored_transform(obj: Labelled) -> Affine | None:
-    stated = _grid_mapping_of(obj).get("GeoTransform")
+    stated = _grid_mapping_of(obj).get(_TRANSFORM)
     if stated is None:
         return None
     numbers = stated.replace(",", " ").split() if isinstance(stated, str) else stated
     return Affine.from_gdal(*map(float, numbers)) if len(numbers) == 6 else None
 
 
-def _grid_mapping(crs: "CRS | None", transform: Affine | None) -> xr.Variable:
-    attrs = {}
-    if crs is not None:
-        wkt = crs.to_wkt("WKT1_GDAL") or crs.to_wkt()
-        attrs = {**crs.to_cf(), "crs_wkt": wkt, "spatial_ref": wkt}
-    if transform is not None:
-        attrs["GeoTransform"] = " ".join(repr(float(number)) for number in transform.to_gdal())
-    return xr.Variable((), 0, attrs)
-
-
-def _axis_attrs(crs: "CRS") -> tuple[dict, dict]:
+def _axis_attrs(crs: CRS) -> tuple[dict, dict]:
     by_axis = {attrs.get("axis"): attrs for attrs in crs.cs_to_cf()}
     return by_axis.get("Y", {}), by_axis.get("X", {})
 
 
-def _afresh(coord: xr.Variable) -> xr.Variable:
+def _without_storage_attrs(coord: xr.Variable) -> xr.Variable:
     attrs = {
         key: value
         for key, value in coord.attrs.items()
@@ -237,23 +262,21 @@ def _afresh(coord: xr.Variable) -> xr.Variable:
     return xr.Variable(coord.dims, coord.data, attrs)
 
 
-def _bare(like: xr.DataArray, values: Any) -> xr.DataArray:
+def _on_dims_of(like: xr.DataArray, values: Any) -> xr.DataArray:
     return xr.DataArray(values, dims=like.dims)
 
 
-def _area_per_steradian(crs: "CRS", latitude: xr.DataArray) -> xr.DataArray:
+def _area_per_steradian(crs: CRS, latitude: xr.DataArray) -> xr.DataArray:
     """Square metres for each radian of latitude times radian of longitude, on the ellipsoid."""
     ellipsoid = crs.get_geod()
     assert ellipsoid is not None, "every geographic CRS has an ellipsoid"
     radians = latitude.data.astype(float) * crs.axis_info[0].unit_conversion_factor
     flattened = (1 - ellipsoid.es * np.sin(radians) ** 2) ** 2
-    return _bare(latitude, ellipsoid.b**2 * np.cos(radians) / flattened)
+    return _on_dims_of(latitude, ellipsoid.b**2 * np.cos(radians) / flattened)
 
 
-def _areal_scale(crs: "CRS", easting: float, northing: xr.DataArray) -> np.ndarray:
+def _areal_scale(crs: CRS, easting: float, northing: xr.DataArray) -> np.ndarray:
     """How much the projection enlarges areas, in each row."""
-    import pyproj
-
     projection = pyproj.Proj(crs)
     degrees = projection(np.full(northing.size, easting), northing.values, inverse=True)
     return np.asarray(projection.get_factors(*degrees).areal_scale)

@@ -1,4 +1,4 @@
-"""Opening a raster with GDAL, and reading its place on the ground."""
+"""Opening a raster with GDAL, and reading its georeferencing."""
 
 import contextlib
 import threading
@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
+import rasterio
 import xarray as xr
 
 from xunmix.cube.georef import grid_coords
@@ -17,9 +18,7 @@ _WARNINGS_LOCK = threading.Lock()
 
 @contextlib.contextmanager
 def open_raster(path: Path, mode: str = "r", **profile: Any) -> Iterator[Any]:
-    """``rasterio.open`` without its warning on laboratory images, which have no place."""
-    import rasterio
-
+    """``rasterio.open`` without its warning on laboratory images, which are not georeferenced."""
     with rasterio.Env():
         with _WARNINGS_LOCK, warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from affine import Affine
+from rasterio.features import geometry_mask
 
 from xunmix.cube.align_pixels import on_pixels_of
 from xunmix.cube.dims import find_layout, find_map_dims
@@ -34,7 +35,10 @@ def mask_cube(cube: xr.DataArray, keep: Any) -> xr.DataArray:
 
 
 def clip_cube(cube: xr.DataArray, geometry: Any, crs: Any = None) -> xr.DataArray:
-    """The smallest window of the cube that holds the polygons, with NaN outside them."""
+    """The smallest window of the cube that holds the polygons, with NaN outside them.
+
+    ``rio.clip`` takes no swath, and misplaces a rotated grid that was already cropped.
+    """
     polygons, stated_crs = read_polygons(geometry)
     y, x = find_map_dims(cube)
     inside = _inside(cube, y, x, polygons, stated_crs if crs is None else crs)
@@ -78,8 +82,6 @@ def _inside(
 
 
 def _rasterised(polygons: list[Polygon], transform: Affine, shape: tuple[int, int]) -> np.ndarray:
-    from rasterio.features import geometry_mask
-
     shapes = [
         {"type": "Polygon", "coordinates": [ring.tolist() for ring in polygon]}
         for polygon in polygons

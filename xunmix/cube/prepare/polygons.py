@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyproj
 
 from xunmix.cube.georef import parse_crs
 from xunmix.errors import UnmixError
@@ -29,8 +30,6 @@ def reprojected(polygons: list[Polygon], source: Any, target: Any) -> list[Polyg
     """The polygons with their corners in another CRS; as they are if ``source`` is None."""
     if source is None:
         return polygons
-    import pyproj
-
     move = pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
     return [[np.column_stack(move.transform(*ring.T)) for ring in rings] for rings in polygons]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from rasterio.enums import MaskFlags
 
 from xunmix.errors import UnmixError
 from xunmix.io.cube import enmap, envi
@@ -59,8 +60,6 @@ def read_by_header(request: Request) -> xr.DataArray:
 
 
 def _read_window(path: Path, decoding: Decoding, window: Window) -> np.ndarray:
-    from rasterio.enums import MaskFlags
-
     extent = tuple((part.start, part.stop) for part in window[1:])
     with open_raster(path) as raster:
         block = decoding(raster.read(window=extent))

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xunmix.cube.dims import find_axes, map_dims
-from xunmix.cube.georef import find_transform
+from xunmix.cube.georef import find_transform, grid_mapping
 from xunmix.errors import UnmixError
 from xunmix.io.store.metadata import DIGEST_ATTRIBUTE, require_known_format
 from xunmix.schema import FORMAT_ATTRIBUTE, FORMAT_VERSION
@@ -70,5 +70,5 @@ def _with_current_transform(result: xr.Dataset) -> xr.Dataset:
     transform = find_transform(result, *find_axes(result, map_dims(result))) if mappings else None
     if transform is not None:
         for mapping in mappings:
-            mapping.attrs["GeoTransform"] = " ".join(repr(float(n)) for n in transform.to_gdal())
+            mapping.attrs.update(grid_mapping(None, transform).attrs)
     return result
