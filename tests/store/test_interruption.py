@@ -14,7 +14,7 @@ import xarray as xr
 from tiled_result import assert_same, runs, tiled_result
 
 from xunmix.errors import OutputExistsError, UnmixError, UnmixWarning
-from xunmix.io.store import StorageError, folders, open_result, swap
+from xunmix.io.store import StorageError, draft, folders, open_result
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
@@ -59,7 +59,7 @@ def test_sigkill_spares_the_old_result_and_another_process_resumes(tmp_path):
 
 
 @pytest.mark.parametrize("zarr_format", [2, 3])
-def test_resume_keeps_finished_tiles_and_their_share_of_totals(tmp_path, zarr_format):
+def test_resume_keeps_finished_tiles_and_their_partial_sums(tmp_path, zarr_format):
     result = tiled_result(tmp_path / "log", chunks=(2, 5))
     result["mean"] = result["abundances"].mean(["y", "x"])
     error = fail_at_run(tmp_path, 18, result, zarr_format=zarr_format)
@@ -68,6 +68,14 @@ def test_resume_keeps_finished_tiles_and_their_share_of_totals(tmp_path, zarr_fo
     for _ in range(2):  # the second time, there is nothing left to do
         result.unmix.to_zarr(tmp_path / "out.zarr", resume=True, zarr_format=zarr_format)
         assert len(runs(tmp_path / "log")) <= 24 + 2
+    assert_same(open_result(tmp_path / "out.zarr"), result)
+
+
+def test_resume_runs_no_finished_tile_for_a_total_whose_map_is_not_stored(tmp_path):
+    result = tiled_result(tmp_path / "log", chunks=(2, 5)).drop_vars("rmse")
+    fail_at_run(tmp_path, 18, result)
+    result.unmix.to_zarr(tmp_path / "out.zarr", resume=True)
+    assert len(runs(tmp_path / "log")) <= 24 + 2
     assert_same(open_result(tmp_path / "out.zarr"), result)
 
 
@@ -143,7 +151,8 @@ def test_every_moment_of_the_swap_is_safe(tmp_path, monkeypatch, can_exchange):
 
     with monkeypatch.context() as patch:
         local = folders.LocalFolder
-        patch.setattr(swap, "_exchange", recorded(swap._exchange) if can_exchange else lambda *_: 0)
+        exchange = recorded(draft._exchange) if can_exchange else lambda *_: False
+        patch.setattr(draft, "_exchange", exchange)
         patch.setattr(Path, "rename", recorded(Path.rename))
         patch.setattr(local, "remove", recorded(local.remove))
         patch.setattr(local, "write", recorded(local.write, lambda _, key, __: "store/." in key))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import rasterio
 import xarray as xr
+import zarr
 from dask.callbacks import Callback
 from tiled_result import COLUMNS, ROWS, assert_same, runs, tiled_result
 
@@ -32,6 +33,23 @@ def test_values_labels_and_place_come_back(tmp_path, zarr_format, lazy):
         assert (maps.rio.crs.to_epsg(), maps.rio.transform()) == (32632, result.rio.transform())
     assert {name for name in opened.variables if opened[name].chunks} == {"abundances", "rmse"}
     assert [entry.name for entry in (tmp_path / "new").iterdir()] == ["out.zarr"]
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_chunks_are_the_files_that_zarr_would_write(tmp_path, zarr_format):
+    result = tiled_result(chunks=(6, 5))
+    result.unmix.to_zarr(tmp_path / "out.zarr", zarr_format=zarr_format)
+    folder = tmp_path / "out.zarr/abundances"
+
+    def files():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    ours = files()
+    array = zarr.open_array(folder)
+    array[...] = 7
+    assert files() != ours
+    array[...] = result["abundances"].values
+    assert files() == ours
 
 
 def test_gdal_reads_the_default_format(tmp_path):

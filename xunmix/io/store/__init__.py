@@ -1,4 +1,9 @@
-"""Results in zarr stores, which are whole or do not open at all."""
+"""Results in zarr stores, which are whole or do not open at all.
+
+``write`` holds the steps of a write. ``output`` checks the path, ``encode`` turns the result into
+zarr files, ``tasks`` computes the lazy chunks, and ``draft`` keeps all of it beside the path until
+it is whole. ``folders`` gives a disk and an object store one interface.
+"""
 
 from xunmix.io.store.folders import StorageError
 from xunmix.io.store.output import check_output

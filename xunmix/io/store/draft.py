@@ -3,40 +3,47 @@
 ::
 
     scene.zarr.xunmix-partial/
-        plan.json       what is being written; without it the rest is litter
+        plan.json       what is being written; without it, the rest is ignored and deleted
         <run>/store/    the new store, whose root files come last
-        <run>/sums/     each finished tile's share of the counts
-        <run>/moving    on an object store, once the new store is being copied into place
+        <run>/sums/     each finished tile's partial sums of the lazy totals
+        <run>/moving    present in an object store once the new store is being copied into place
 """
 
+import ctypes
 import json
+import os
+import sys
 import uuid
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Self
 
-from xunmix.io.store.folders import Folder, LocalFolder, RemoteFolder, StorageError
+from xunmix.io.store.folders import Folder, LocalFolder, RemoteFolder, StorageError, in_parallel
 from xunmix.io.store.metadata import ROOT_FILES, read_json, read_root, stored_digest
-from xunmix.io.store.swap import swap_in
 
 SUFFIX = ".xunmix-partial"
 STORE = "store"
 
 _PLAN = "plan.json"
 _MOVING = "moving"
+_CURRENT_FOLDER = -100  # AT_FDCWD
+_EXCHANGE = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a write is of, and what it may do."""
+    """Which result a write stores, and whether it may replace another."""
 
-    digest: str
-    parts: dict[str, str]
+    digest: str  # of the whole result
+    parts: dict[str, str]  # a digest of each variable and attribute, to name what changed
     overwrite: bool
-    run: str  # a folder of its own, out of reach of tasks that outlive an earlier write
+    run: str  # a new folder for each write, which leftover tasks of an earlier one cannot reach
 
 
 @dataclass(frozen=True)
 class Draft:
+    """The unfinished or unpublished store for the output path ``target``."""
+
     target: Folder
     plan: Plan
 
@@ -66,15 +73,15 @@ class Draft:
     def is_whole(self) -> bool:
         return stored_digest(self.store) == self.plan.digest
 
-    def is_spent(self) -> bool:
-        """Whether the new store went into place, and only the tidying up was cut short."""
+    def is_published(self) -> bool:
+        """Whether the new store went into place, and only the clean-up was interrupted."""
         if read_root(self.store) is not None and not self.is_whole():
             return True  # after an exchange, the draft holds the store that was replaced
         moved = self.store.is_free() or self.folder.read(_MOVING) is not None
         return moved and stored_digest(self.target) == self.plan.digest
 
     def is_moving(self) -> bool:
-        """Whether the old store has begun to make way, so that the draft is the only whole one."""
+        """Whether the old store is already partly gone, so that the draft is the only whole one."""
         if isinstance(self.target, LocalFolder):
             return self.is_whole() and self.target.is_free()
         return self.is_whole() and self.folder.read(_MOVING) is not None
@@ -96,7 +103,7 @@ class Draft:
     def _rename(self, target: LocalFolder) -> None:
         run = target.beside(SUFFIX).path / self.plan.run
         try:
-            swap_in(run / STORE, target.path, run / f"replaced-{uuid.uuid4().hex}")
+            _swap_in(run / STORE, target.path, run / f"replaced-{uuid.uuid4().hex}")
         except OSError as error:
             raise StorageError(
                 f"The result is whole in {self.store}, but cannot be moved to {target}: {error}. "
@@ -104,7 +111,11 @@ class Draft:
             ) from error
 
     def _copy(self, target: RemoteFolder) -> None:
-        """Object stores cannot rename, so the root files go first and come back last."""
+        """Copy the draft into place, since object stores cannot rename.
+
+        The old root files are deleted first and the new ones copied last, so that a mix of the two
+        stores never opens.
+        """
         source = target.beside(SUFFIX) / self.plan.run / STORE
         record = read_json(self.folder, _MOVING) or {"replaces": sorted(target.files())}
         self.folder.write(_MOVING, json.dumps(record).encode())
@@ -122,3 +133,35 @@ def discard_draft(target: Folder) -> None:
     home = target.beside(SUFFIX)
     home.remove([_PLAN])
     home.clear()
+
+
+def _swap_in(new: Path, place: Path, aside: Path) -> None:
+    """Move ``new`` to ``place``. What was there ends up at ``new`` or at ``aside``."""
+    if not place.exists():
+        new.rename(place)
+        return
+    in_parallel(_flush, [file for file in new.rglob("*") if file.is_file()])
+    if _exchange(new, place):
+        return
+    place.rename(aside)
+    try:
+        new.rename(place)
+    except BaseException:
+        aside.rename(place)
+        raise
+
+
+def _flush(file: Path) -> None:
+    """The new files must be on the disk before the old ones go, or a power cut loses both."""
+    with file.open("rb+") as handle:
+        os.fsync(handle.fileno())
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system and the file system can."""
+    if sys.platform == "win32":
+        return False
+    libc, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
+    if hasattr(libc, "renameat2"):
+        return libc.renameat2(_CURRENT_FOLDER, one, _CURRENT_FOLDER, other, _EXCHANGE) == 0
+    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, _EXCHANGE) == 0

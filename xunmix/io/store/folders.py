@@ -23,6 +23,8 @@ class StorageError(UnmixError, OSError):
 
 @dataclass(frozen=True)
 class LocalFolder:
+    """A folder on a disk. A key is the path of a file below it, with forward slashes."""
+
     path: Path
 
     def __str__(self) -> str:
@@ -35,7 +37,7 @@ class LocalFolder:
         return replace(self, path=self.path.parent / (self.path.name + suffix))
 
     def is_free(self) -> bool:
-        """Whether there is nothing to lose here."""
+        """Whether the path is absent or an empty folder."""
         return not self.path.exists() or (self.path.is_dir() and not self.entries())
 
     def entries(self) -> list[str]:
@@ -43,7 +45,7 @@ class LocalFolder:
             return [entry.name for entry in self.path.iterdir()]
 
     def files(self) -> set[str]:
-        """The keys of all files below. A crash of the machine can leave empty ones: not those."""
+        """The keys of all files below, except the empty ones that a power cut can leave."""
         keys = set()
         for folder, _, names in os.walk(self.path):
             prefix = Path(folder).relative_to(self.path).parts
@@ -59,7 +61,7 @@ class LocalFolder:
         return None
 
     def prepare(self, keys: Iterable[str]) -> None:
-        """Make the folders for these files. Workers do not, so one on another disk fails."""
+        """Make the folders for these files. Workers make none, so one on another disk fails."""
         with _reported("write to", self):
             for folder in {key.rpartition("/")[0] for key in keys}:
                 (self.path / folder).mkdir(parents=True, exist_ok=True)
@@ -89,7 +91,7 @@ class LocalFolder:
 
 @dataclass(frozen=True)
 class RemoteFolder:
-    """Uses no call of fsspec that expands wildcards, since a name may hold brackets."""
+    """A folder at a URL. No fsspec call here expands wildcards, since names may hold brackets."""
 
     url: str
     options: dict = field(repr=False)

@@ -10,7 +10,7 @@ from xunmix.io.store.folders import Folder, LocalFolder, Location, locate
 from xunmix.io.store.metadata import ROOT_FILES, is_array, read_root, require_known_format
 
 # What file browsers and GDAL leave in folders that they visit.
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "pam.aux.xml")
+_HARMLESS_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", "pam.aux.xml")
 
 
 def check_output(
@@ -35,7 +35,7 @@ def inspect_output(target: Folder, overwrite: bool, resume: bool) -> Draft | Non
     """Refuse a path that is taken, and return the interrupted write to it, if any."""
     _require_usable(target)
     draft = Draft.find(target)
-    if draft is not None and draft.is_spent():
+    if draft is not None and draft.is_published():
         draft = None
     if draft is not None and not (overwrite or resume):
         raise OutputExistsError(
@@ -63,7 +63,7 @@ def require_replaceable(target: Folder, allowed: bool) -> None:
             "or choose another path."
         )
     require_known_format(root.attrs, target)
-    known = (*ROOT_FILES, *_LITTER)
+    known = (*ROOT_FILES, *_HARMLESS_FILES)
     others = [name for name in target.entries() if not (name in known or is_array(target / name))]
     if others:
         raise OutputExistsError(

@@ -51,6 +51,7 @@ def open_result(path: Location, storage_options: Mapping | None = None) -> xr.Da
 
 
 def _whole_store(target: Folder) -> tuple[Folder, Root]:
+    """The store at ``target``, else a whole draft that has not yet taken its place."""
     if (root := read_root(target)) is not None:
         return target, root
     draft = Draft.find(target)
@@ -71,6 +72,7 @@ def _whole_store(target: Folder) -> tuple[Folder, Root]:
 
 
 def _with_small_loaded(result: xr.Dataset) -> xr.Dataset:
+    """The result with all but its maps in memory."""
     maps = [result[name] for name in result if name in VARIABLES and PIXELS in VARIABLES[name].dims]
     pixel_dims = {dim for each in maps for dim in each.dims} - {"endmember", "chain", "draw"}
     small = [
