@@ -12,6 +12,11 @@ _CACHE = ROOT / ".numba_cache" / hashlib.sha256(_KERNELS).hexdigest()[:12]
 os.environ.setdefault("NUMBA_CACHE_DIR", str(_CACHE))
 
 
+def pytest_configure(config):
+    # In pyproject.toml, this filter would import the kernels before their cache is chosen.
+    config.addinivalue_line("filterwarnings", "error::xunmix.errors.UnmixWarning")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real scenes and files, which is no part of the repository."""
