@@ -7,10 +7,12 @@ from xunmix.io.cube import open_cube, open_emit_mask
 from xunmix.io.library import open_library
 from xunmix.io.store import open_result
 from xunmix.model import Model
+from xunmix.result.summary import Summary
 from xunmix.version import __version__
 
 __all__ = [
     "Model",
+    "Summary",
     "UnmixAccessor",
     "UnmixError",
     "UnmixWarning",
