@@ -7,6 +7,7 @@ import time
 
 import dask
 import dask.array as da
+import numpy as np
 import pytest
 
 from xunmix.tiles import progress
@@ -69,6 +70,19 @@ def test_cluster_shows_steps_on_the_way(impatient, capsys, client):
     assert shares - {"  0", "100"}
 
 
+def test_bar_still_ends_if_the_cluster_cannot_be_watched(impatient, capsys, client, monkeypatch):
+    monkeypatch.delattr("distributed.diagnostics.progressbar.ProgressBar")
+    assert progress.compute(slow_sum(), description="Sum") == (45,)
+    assert "Sum: 100%" in capsys.readouterr().err
+
+
+def test_work_goes_on_if_local_tasks_cannot_be_counted(impatient, capsys, monkeypatch):
+    count = progress.local_task_count
+    monkeypatch.setattr(progress, "local_task_count", lambda state: count({}))
+    assert progress.compute(slow_sum(), description="Sum") == (45,)
+    assert "Sum: " in capsys.readouterr().err
+
+
 def test_cluster_raises_the_error_of_a_task(impatient, client):
     with pytest.raises(ZeroDivisionError):
         progress.compute(dask.delayed(divmod)(1, 0), description="Divide")
@@ -92,7 +106,7 @@ def test_ctrl_c_abandons_the_remaining_tasks(impatient, request, on_cluster):
     client = request.getfixturevalue("client") if on_cluster else None
     STARTED.clear()
     blocks = da.arange(500, chunks=1)
-    work = blocks.map_blocks(interrupt_at_third, meta=blocks._meta).sum()
+    work = blocks.map_blocks(interrupt_at_third, meta=np.empty(0, int)).sum()
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -40,7 +40,7 @@ def die_once(block, trigger, block_id=None):
 
 def test_worker_killed_in_each_pass_changes_nothing(cluster, tmp_path):
     trigger, tiles = tmp_path / "kill", CUBE.chunk(y=8)
-    cube = tiles.copy(data=da.map_blocks(die_once, tiles.data, trigger, meta=tiles.data._meta))
+    cube = tiles.copy(data=da.map_blocks(die_once, tiles.data, trigger, meta=CUBE.values[:0]))
     threaded = short_sample(cube).compute()
     with distributed.Client(cluster):
         trigger.touch()

@@ -20,6 +20,7 @@ from xunmix.cube.nodata import usable_values
 from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.tiles.apply import Pixels
 from xunmix.tiles.chunks import file_tiles, largest_tile, reads_in_a_pass, reopened
+from xunmix.tiles.dask_internals import is_loaded
 from xunmix.tiles.scan import glance, scan
 
 MOST_BANDS = 8192
@@ -125,7 +126,7 @@ def _in_tiles(cube: xr.DataArray, layout: Layout) -> xr.DataArray:
     band_axis, stored = cube.dims.index(layout.band), _stored_chunks(cube)
     if cube.chunks is not None and layout.pixel_dims:
         return cube.copy(deep=False, data=reopened(cube.data, band_axis, stored))
-    if cube.nbytes <= largest_tile() or cube.variable._in_memory:
+    if cube.nbytes <= largest_tile() or is_loaded(cube.variable):
         return cube
     tile = file_tiles(cube.shape, cube.dtype.itemsize, band_axis, stored)
     return cube.chunk(dict(zip(cube.dims, tile, strict=True)))

@@ -1,7 +1,7 @@
 """One map that applies a kernel to every pixel, for cubes in memory and in dask alike."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from dask.system import CPU_COUNT
 from xunmix.core.maps import MapKernel
 from xunmix.core.numerics.jit import Array, compilation_notice
 from xunmix.core.pixels.projection import strips
-from xunmix.tiles.chunks import as_tiles, split_tiles
+from xunmix.tiles.chunks import as_tiles, empty_meta, split_tiles
 from xunmix.tiles.progress import bar
 
 Pixels = Array | da.Array  # (..., band), with at least one dimension before the band
@@ -26,16 +26,16 @@ def map_pixels(kernel: MapKernel, pixels: Pixels, *others: Pixels) -> Pixels:
     """The kernel's (layer, ...) output: lazy if the pixels are. ``others`` have their shape."""
     if not isinstance(pixels, da.Array):
         return _apply_to_block(kernel, run_shown, pixels, *map(np.asarray, others))
-    tiles = split_tiles(as_tiles(pixels), 4 * layer_count(kernel))
+    tiles = split_tiles(as_tiles(pixels), 4 * layer_count(kernel.layers))
     axes = tuple(range(1, tiles.ndim + 1))
     arrays = [tiles, *(_tiled_like(other, tiles) for other in others)]
     return da.blockwise(
         partial(_apply_to_tile, kernel),
         (0, *axes[:-1]),
         *(item for array in arrays for item in (array, axes)),
-        new_axes={0: layer_count(kernel)},
-        meta=np.empty((0,) * tiles.ndim, np.float32),
-        name=f"unmix-{dask.base.tokenize(kernel, *arrays)}",
+        new_axes={0: layer_count(kernel.layers)},
+        meta=empty_meta(tiles.ndim, np.float32),
+        token="unmix",
     )
 
 
@@ -51,7 +51,7 @@ def _apply_to_tile(kernel: MapKernel, *blocks: list[Array]) -> Array:
 
 
 def _apply_to_block(kernel: MapKernel, run: Runner, block: Array, *others: Array) -> Array:
-    out = np.empty((layer_count(kernel), math.prod(block.shape[:-1])), np.float32)
+    out = np.empty((layer_count(kernel.layers), math.prod(block.shape[:-1])), np.float32)
 
     def fill(piece: tuple[slice, tuple]) -> None:
         place, index = piece
@@ -93,5 +93,6 @@ def thread_count() -> int:
     return dask.config.get("num_workers", None) or CPU_COUNT
 
 
-def layer_count(kernel: MapKernel) -> int:
-    return sum(rows or 1 for rows in kernel.layers.values())
+def layer_count(layers: Mapping[str, int | None]) -> int:
+    """The rows of a kernel's output: one for each map, and K for a variable by endmember."""
+    return sum(rows or 1 for rows in layers.values())

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import dask
 import dask.array as da
@@ -10,8 +10,12 @@ import numpy as np
 from dask.base import tokenize
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import parse_bytes
+from numpy.typing import DTypeLike
 
 from xunmix.core.numerics.jit import Array
+from xunmix.tiles.dask_internals import file_behind, is_read_on_demand
+
+Window = tuple[slice, ...]
 
 TILE_BYTES = 48 * 2**20
 _SMALLEST_TILE = 8 * 2**20
@@ -50,18 +54,52 @@ def file_tiles(
 
 def reopened(values: da.Array, band_axis: int, stored: Sequence[int]) -> da.Array:
     """An array that xarray opened in awkward chunks, read from the same file in tiles instead."""
-    pixels, original = da.moveaxis(values, band_axis, -1), f"original-{values.name}"
+    pixels = values.transpose([*(a for a in range(values.ndim) if a != band_axis), band_axis])
     suits = pixels.numblocks[-1] == 1 and not _too_large(pixels) and not _too_small(pixels)
-    if suits or original not in values.dask.layers:
+    if suits or (file := file_behind(values)) is None:
         return values
-    file = values.dask.layers[original][original]
-    tile = file_tiles(values.shape, values.itemsize, band_axis, stored)
-    splits_stored = (np.less(tile, stored) & np.less(tile, values.shape)).any()
-    # Only xarray's readers are sure to hold their own locks.
-    if splits_stored or not type(file).__module__.startswith("xarray."):
-        return values
+    tile = file_tiles(values.shape, values.dtype.itemsize, band_axis, stored)
+    if (np.less(tile, stored) & np.less(tile, values.shape)).any():
+        return values  # each part of a stored chunk would decompress all of it
     name = f"tiles-{tokenize(values.name, tile)}"
-    return da.from_array(file, tile, name=name, meta=values._meta)
+    return da.from_array(file, tile, name=name, meta=empty_meta(values.ndim, values.dtype))
+
+
+def from_reader(
+    read: Callable[[Window], Array], shape: Sequence[int], tile: Sequence[int], name: str
+) -> da.Array:
+    """A float32 array whose chunks come from ``read``. Equal names must mean equal values."""
+    return da.from_array(
+        _Reader(read, tuple(shape), name),
+        tuple(tile),
+        name=name,
+        getitem=_Reader.window,  # with its own getter, dask would ask for steps and single indices
+        meta=empty_meta(len(shape), np.float32),
+        inline_array=True,
+    )
+
+
+class _Reader:
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, read: Callable[[Window], Array], shape: tuple[int, ...], name: str) -> None:
+        self.read, self.shape, self.ndim, self.name = read, shape, len(shape), name
+
+    def __dask_tokenize__(self) -> str:
+        return self.name
+
+    def window(self, window: Window) -> Array:
+        return self.read(window)
+
+
+def empty_meta(ndim: int, dtype: DTypeLike) -> Array:
+    """The ``meta`` that tells dask the type of a chunk, so that it computes none to find out."""
+    return np.empty((0,) * ndim, dtype)
+
+
+def largest_chunk(values: da.Array) -> tuple[int, ...]:
+    """The ``chunksize`` attribute, which arrays lack under dask's query planning."""
+    return tuple(int(max(sizes)) for sizes in values.chunks)
 
 
 def as_tiles(pixels: da.Array) -> da.Array:
@@ -82,13 +120,13 @@ def split_tiles(tiles: da.Array, pixel_bytes: int) -> da.Array:
 
 def reads_in_a_pass(pixels: da.Array) -> int:
     """How often each of the array's chunks is computed in one pass over its tiles."""
-    if pixels.numblocks[-1] == 1 or not _too_large(pixels) or _is_resident(pixels):
+    if pixels.numblocks[-1] == 1 or not _too_large(pixels) or not is_read_on_demand(pixels):
         return 1
     return math.ceil(_merged_bytes(pixels) / largest_tile())
 
 
 def _merged_bytes(pixels: da.Array) -> int:
-    return math.prod(pixels.chunksize[:-1]) * pixels.shape[-1] * pixels.itemsize
+    return math.prod(largest_chunk(pixels)[:-1]) * pixels.shape[-1] * pixels.dtype.itemsize
 
 
 def _too_large(pixels: da.Array) -> bool:
@@ -113,8 +151,8 @@ def _grouped(pixels: da.Array) -> list[tuple[int, ...]]:
 
 def _split(pixels: da.Array, pixel_bytes: int = 0) -> tuple[tuple[int, ...], ...]:
     """Even parts of each chunk, so that no tile spans two, with the bands in one piece."""
-    most = max(largest_tile() // max(pixel_bytes, pixels.shape[-1] * pixels.itemsize), 1)
-    chunk = [*map(int, pixels.chunksize[:-1]), 1]
+    most = max(largest_tile() // max(pixel_bytes, pixels.shape[-1] * pixels.dtype.itemsize), 1)
+    chunk = [*largest_chunk(pixels)[:-1], 1]
     longest = tile_shape(chunk, pixels.ndim - 1, chunk, 0, most)
     chunks = [
         tuple(part for size in sizes for part in _even_parts(size, length))
@@ -129,19 +167,10 @@ def _even_parts(size: int, longest: int) -> list[int]:
     return [min(step, size - at) for at in range(0, size, step)] or [0]
 
 
-def _is_resident(pixels: da.Array) -> bool:
-    """Whether all that the array is made from is in memory, here or on a cluster."""
-    graph = pixels.dask
-    roots = [layer for name, layer in graph.layers.items() if not graph.dependencies[name]]
-    firsts = (next(iter(layer.values())) for layer in roots)
-    held = (each.value if isinstance(each, DataNode) else each for each in firsts)
-    return all(type(each) is np.ndarray or isinstance(each, TaskRef) for each in held)
-
-
 def _in_windows(pixels: da.Array) -> da.Array:
     """Let each task read its own window. A rechunk would hold every band's plane at once."""
     chunks = _split(pixels)
-    if _is_resident(pixels):
+    if not is_read_on_demand(pixels):
         return pixels.rechunk(chunks, method="tasks")
     name = f"window-{tokenize(pixels.name, chunks)}"
     source = f"source-{name}"  # one key, so that each worker is sent the inner graph once
@@ -150,16 +179,17 @@ def _in_windows(pixels: da.Array) -> da.Array:
         key: Task(key, _read_window, TaskRef(source), window)
         for key, window in zip(keys, da.core.slices_from_chunks(chunks), strict=True)
     }
-    return da.Array(graph | {source: DataNode(source, pixels)}, name, chunks, meta=pixels._meta)
+    meta = empty_meta(pixels.ndim, pixels.dtype)
+    return da.Array(graph | {source: DataNode(source, pixels)}, name, chunks, meta=meta)
 
 
-def _read_window(pixels: da.Array, window: tuple[slice, ...]) -> Array:
+def _read_window(pixels: da.Array, window: Window) -> Array:
     """Fill one tile chunk by chunk. Joining the chunks at the end would take twice the memory."""
     part = pixels[window]
     tile = np.moveaxis(np.empty((part.shape[-1], *part.shape[:-1]), part.dtype), 0, -1)
 
     @dask.delayed
-    def fill(place: tuple[slice, ...], block: Array) -> None:
+    def fill(place: Window, block: Array) -> None:
         tile[place] = block
 
     places, blocks = da.core.slices_from_chunks(part.chunks), part.to_delayed().ravel()

@@ -9,7 +9,8 @@ import dask.array as da
 import numpy as np
 
 from xunmix.core.numerics.jit import Array, compilation_notice
-from xunmix.tiles.apply import Pixels, run_each, thread_count
+from xunmix.tiles.apply import Pixels, layer_count, run_each, thread_count
+from xunmix.tiles.chunks import empty_meta
 
 _PIECE = 160  # pixels a side: larger pieces fall out of the cache, and smaller ones are mostly halo
 _SHORTEST_TILE, _LONGEST_TILE = 128, 1024
@@ -37,8 +38,8 @@ def map_images(kernel: ImageKernel, stack: Pixels) -> Pixels:
     maps = da.map_blocks(
         partial(_apply_to_tile, kernel),
         da.overlap.overlap(tiles, depth, "none"),
-        chunks=((_layer_count(kernel),), *tiles.chunks[1:]),
-        meta=np.empty((0,) * stack.ndim, np.float32),
+        chunks=((layer_count(kernel.layers),), *tiles.chunks[1:]),
+        meta=empty_meta(stack.ndim, np.float32),
         name=f"spatial-{dask.base.tokenize(kernel, stack)}",
     )
     return maps.rechunk((-1, *stack.chunks[1:]), method="tasks")
@@ -64,7 +65,7 @@ def _apply(
 ) -> Array:
     """The output for these rows and columns of each of the block's images."""
     shape = (*block.shape[1:-2], *(stop - start for start, stop in spans))
-    out = np.empty((_layer_count(kernel), *shape), np.float32)
+    out = np.empty((layer_count(kernel.layers), *shape), np.float32)
 
     def fill(job: tuple) -> None:
         image, *pieces = job
@@ -86,7 +87,3 @@ def _pieces(start: int, stop: int, halo: int) -> list[tuple[slice, slice, slice]
         own, place = slice(low - first, high - first), slice(low - start, high - start)
         pieces.append((slice(first, high + halo), own, place))
     return pieces
-
-
-def _layer_count(kernel: ImageKernel) -> int:
-    return sum(rows or 1 for rows in kernel.layers.values())

@@ -1,10 +1,9 @@
 """Progress bars for long work, on dask's local schedulers and on a cluster."""
 
-import asyncio
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
@@ -12,6 +11,8 @@ import dask
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.core import flatten
+
+from xunmix.tiles.dask_internals import local_task_count, watch_cluster_tasks
 
 QUIET_SECONDS = 2.0  # work that ends sooner prints nothing
 _POLL_SECONDS = 0.2
@@ -99,7 +100,7 @@ def _meter_class() -> type:
 
 def _count_local_tasks(meter: Any) -> Callback:
     def start(graph: Any, state: dict) -> None:
-        meter.total = len(state["ready"]) + len(state["waiting"])
+        meter.total = local_task_count(state)
 
     return Callback(start_state=start, posttask=lambda *task: meter.update(1))
 
@@ -107,7 +108,10 @@ def _count_local_tasks(meter: Any) -> Callback:
 def _current_client() -> Any:
     """The distributed client that ``dask.compute`` would use from this thread, or None."""
     distributed = sys.modules.get("distributed")
-    if distributed is None or hasattr(distributed.worker.thread_state, "key"):
+    if distributed is None:
+        return None
+    with suppress(ValueError):  # raised outside a task
+        distributed.get_worker()
         return None  # inside a task, only dask's own wait frees the worker's thread
     client = getattr(get_scheduler(), "__self__", None)
     return client if isinstance(client, distributed.Client) else None
@@ -139,20 +143,16 @@ def _settled(futures: list, seconds: float) -> bool:
 
 def _follow(client: Any, futures: list, meter: Any) -> None:
     """Show the scheduler's count of finished tasks until the futures settle."""
-    from distributed.diagnostics.progressbar import ProgressBar
+    latest = [0, 0]
 
-    counts: dict[str, int] = {"all": 0, "remaining": 0}
+    def report(finished: int, total: int) -> None:
+        latest[:] = finished, total
 
-    class Feed(ProgressBar):
-        def _draw_bar(self, **report: Any) -> None:
-            counts.update(all=report["all"], remaining=report["remaining"])
-
-    feed = Feed(futures, scheduler=client.scheduler.address, interval=f"{_POLL_SECONDS}s")
-    # It ends by itself, when the tasks finish or are released.
-    asyncio.run_coroutine_threadsafe(feed.listen(), client.loop.asyncio_loop)
+    watch_cluster_tasks(client, futures, _POLL_SECONDS, report)
     while not _settled(futures, _POLL_SECONDS):
-        meter.total = counts["all"] or None
-        meter.update(counts["all"] - counts["remaining"] - meter.n)
+        finished, total = latest
+        meter.total = total or None
+        meter.update(finished - meter.n)
     meter.total = meter.total or 1
     if all(future.status == "finished" for future in futures):
         meter.update(meter.total - meter.n)

@@ -9,15 +9,17 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
+from dask.utils import ensure_dict
 
 from xunmix.core.numerics.jit import Array
 from xunmix.core.pixels.projection import strips
 from xunmix.core.pixels.subsample import Pilot, Summariser, Summary
 from xunmix.tiles.apply import Pixels, Runner, run_shown
-from xunmix.tiles.chunks import as_tiles, largest_tile
+from xunmix.tiles.chunks import as_tiles, largest_chunk, largest_tile
 from xunmix.tiles.progress import compute
 
 _SEGMENTS, _SEGMENT_PIXELS = 4, 256
@@ -102,7 +104,7 @@ def _with_pilot(pixels: Pixels, summariser: Summariser) -> tuple[Summariser, dic
         boxes = _segments(summariser.shape)
         under = [_tiles_under(box, graph.edges) for box in boxes]
         places = sorted(set().union(*under))
-        tile_bytes = math.prod(graph.tiles.chunksize) * pixels.itemsize
+        tile_bytes = math.prod(largest_chunk(graph.tiles)) * pixels.dtype.itemsize
         if len(places) == 1 or len(places) * tile_bytes <= 2 * largest_tile():
             pieces = [
                 graph.add(partial(_cut, boxes[i], summariser.shape, i), *graph.tile(place))
@@ -166,6 +168,8 @@ class _Graph:
 
     def __init__(self, tiles: da.Array) -> None:
         self.tiles: Any = tiles
+        # Under query planning, the keys of an array do not start with its name.
+        self.tiles_name = next(flatten(self.tiles.__dask_keys__()))[0]
         self.name = f"scan-{uuid.uuid4().hex}"
         self.edges = [np.cumsum((0, *sizes)) for sizes in tiles.chunks[:-1]]
         self.tasks: dict = {}
@@ -173,7 +177,7 @@ class _Graph:
     def tile(self, place: Place) -> tuple[TaskRef, Place]:
         """The tile, and the position of its first pixel."""
         corner = tuple(int(edge[i]) for edge, i in zip(self.edges, place, strict=True))
-        return TaskRef((self.tiles.name, *place, 0)), corner
+        return TaskRef((self.tiles_name, *place, 0)), corner
 
     def add(self, function: Any, *arguments: Any) -> TaskRef:
         key = (self.name, len(self.tasks))
@@ -182,8 +186,9 @@ class _Graph:
 
     def compute(self, wanted: list[TaskRef], description: str) -> tuple:
         key = self.add(_together, *wanted).key
-        graph = HighLevelGraph.from_collections(self.name, self.tasks, [self.tiles])
-        return compute(Delayed(key, da.optimize(graph, [key])), description=description)[0]
+        graph: Any = HighLevelGraph.from_collections(self.name, self.tasks, [self.tiles])
+        graph = ensure_dict(self.tiles.__dask_optimize__(graph, [key]))
+        return compute(Delayed(key, graph), description=description)[0]
 
 
 def _together(*values: Any) -> tuple:

@@ -1,6 +1,5 @@
 """Stored numbers as a dask array of physical values, in blocks of whole spectra."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import reading
-from xunmix.tiles.chunks import TILE_BYTES, tile_shape
+from xunmix.tiles.chunks import TILE_BYTES, from_reader, tile_shape
 
 BLOCK_BYTES = TILE_BYTES
 MAX_BLOCK_BYTES = 256 * 2**20
@@ -36,21 +36,12 @@ def lazy_values(
 
     ``stamp`` starts with the path and identifies the values: equal stamps give equal dask names.
     """
-    import dask.array
-    from dask.base import tokenize
-
     shape = tuple(sizes.values())
     stored_chunks = stored_chunks or (1,) * len(shape)
     block = block_shape(shape, list(sizes).index("band"), stored_chunks)
-    chunks = dask.array.core.normalize_chunks(block, shape)
-    name = f"open-cube-{tokenize(stamp, list(sizes), chunks)}"
-    places = itertools.product(*(range(len(lengths)) for lengths in chunks))
-    graph = {
-        (name, *place): (partial(_read_block, read, window, stamp[0]),)
-        for place, window in zip(places, dask.array.core.slices_from_chunks(chunks), strict=True)
-    }
-    meta = np.empty((0,) * len(shape), np.float32)
-    return xr.Variable(tuple(sizes), dask.array.Array(graph, name, chunks, meta=meta))
+    name = f"open-cube-{tokenize(stamp, list(sizes), shape, block)}"
+    values = from_reader(partial(_read_block, read, path=stamp[0]), shape, block, name)
+    return xr.Variable(tuple(sizes), values)
 
 
 def block_shape(shape: Sequence[int], band_axis: int, stored: Sequence[int]) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from xunmix.io.store.encode import EncodedResult, encode_result
 from xunmix.io.store.folders import Folder, Location, StorageError, locate
 from xunmix.io.store.metadata import ROOT_FILES, stored_digest
 from xunmix.io.store.output import inspect_output, require_replaceable
-from xunmix.io.store.sources import require_unread
+from xunmix.io.store.still_read import require_unread
 from xunmix.schema import require_result
 
 
