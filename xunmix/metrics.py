@@ -38,7 +38,7 @@ def matched(result: xr.Dataset, truth: Any) -> xr.Dataset:
 
 
 def abundance_rmse(result: xr.Dataset, abundances: Any, endmembers: Any) -> float:
-    """The root mean square error of the fractions, paired by the true ``endmembers``."""
+    """The root mean square error of the abundances, paired by the true ``endmembers``."""
     found = require_result(matched(result, endmembers), "abundances")["abundances"].variable
     return float(np.sqrt(((found - _like(found, abundances)) ** 2).mean().values))
 
@@ -57,7 +57,7 @@ def coverage(result: xr.Dataset, name: str, truth: Any) -> float:
 
 
 def _like(found: xr.Variable, truth: Any) -> xr.Variable:
-    """The truth on the same dimensions: others would broadcast, to a score that means nothing."""
+    """The truth on the dimensions of ``found``. Others would broadcast and spoil the score."""
     if isinstance(truth, xr.DataArray) and dict(truth.sizes) == dict(found.sizes):
         return truth.variable
     if not isinstance(truth, xr.DataArray) and np.shape(truth) == found.shape:
@@ -74,6 +74,7 @@ def _names(truth: Any) -> dict:
 
 
 def _rows(spectra: Any) -> np.ndarray:
+    """The spectra as an (endmember, band) array."""
     if isinstance(spectra, xr.Dataset):
         spectra = require_result(spectra, "endmembers")["endmembers"]
     if isinstance(spectra, xr.DataArray) and "endmember" in spectra.dims:
@@ -82,6 +83,7 @@ def _rows(spectra: Any) -> np.ndarray:
 
 
 def _pair(estimate: Any, truth: Any) -> tuple[np.ndarray, np.ndarray]:
+    """For each true spectrum, the angle to its partner and the partner's index."""
     found, true = _rows(estimate), _rows(truth)
     if found.shape[1] != true.shape[1] or len(found) < len(true):
         raise UnmixError(

@@ -1,4 +1,4 @@
-"""A cube as the numerics see it: an array with the bands last, and samples of its valid pixels."""
+"""A checked cube as a plain (..., band) array, and samples of its valid pixels."""
 
 import hashlib
 import math
@@ -24,18 +24,18 @@ from xunmix.tiles.dask_internals import is_loaded
 from xunmix.tiles.scan import glance, scan
 
 MOST_BANDS = 8192
-_MOST_READS = 3  # of each chunk in a pass, before that is worth a warning
-_SAMPLE_VALUES = 2**24
-_FEWEST_GLANCED = 64
-_IMAGE_GAP = 10
+_MOST_READS = 3  # reading each chunk more often than this in one pass gives a warning
+_SAMPLE_VALUES = 2**24  # bounds the memory of a sample with very many bands
+_FEWEST_GLANCED = 64  # with fewer valid pixels in the glance, the whole cube is scanned
+_IMAGE_GAP = 10  # extra rows between the images of a stack, so that none seem to touch
 
 
 class Sample(NamedTuple):
     """Valid pixels over the used bands: any rare ones first, then the rest in random order."""
 
-    values: Array
-    position: Array  # in the flattened cube
-    used: Array
+    values: Array  # (pixel, used band)
+    position: Array  # (pixel,) indices into the flattened pixels
+    used: Array  # (band,) bool
     n_rare: int = 0
 
     @property
@@ -45,11 +45,13 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
+    """A cube that has passed the checks, with its values in the form that the core takes."""
+
     cube: xr.DataArray
     layout: Layout
     pixels: Pixels  # (*layout.pixel_dims, band); a lone spectrum gets a dimension of one
     nodata: tuple[float, ...]
-    good: Array
+    good: Array  # (band,) bool: not marked as bad
 
     @classmethod
     def of(cls, obj: xr.DataArray | xr.Dataset, variable: str | None = None) -> "Source":
@@ -71,7 +73,7 @@ class Source:
         return math.prod(self.pixels.shape[:-1])
 
     def sample(self, size: int, seed: int, k: int, allowed: Array | bool = True) -> Sample:
-        """Scan the cube for up to ``size`` valid pixels, to unmix into k on the allowed bands."""
+        """Scan the cube for up to ``size`` valid pixels on the allowed bands, for k endmembers."""
         good = self.good & allowed
         size = min(size, max(_SAMPLE_VALUES // len(good), 2048))
         summary = scan(self.pixels, self.nodata, good, size, seed, standouts=True)
@@ -100,14 +102,17 @@ class Source:
         return Sample(values, np.empty(0, int), used)
 
     def places(self, position: Array) -> Array:
-        """(pixel, 2) rows and columns of flat positions. Images lie side by side, well apart."""
+        """(pixel, 2) rows and columns of flat indices, with gaps between the images of a stack."""
         rows, columns = (1, *self.pixels.shape[:-1])[-2:]
         image, within = np.divmod(position, rows * columns)
         y, x = np.divmod(within, columns)
         return np.column_stack([y + image * 2 * (rows + _IMAGE_GAP), x]).astype(float)
 
     def _valid(self, pixels: Array, good: Array, k: int) -> tuple[Array, Array, Array]:
-        """Dead bands go first, so that they do not take every pixel with them."""
+        """The valid values of (pixel, band) pixels, and masks of the pixels and bands kept.
+
+        Dead bands are dropped first, since they would make every pixel invalid.
+        """
         values = blank_fills(pixels if good.all() else pixels[:, good], self.nodata)
         used = good.copy()
         used[good] = live = live_bands(values, 2 * k) if len(values) else False
@@ -133,7 +138,10 @@ def _in_tiles(cube: xr.DataArray, layout: Layout) -> xr.DataArray:
 
 
 def _stored_chunks(cube: xr.DataArray) -> tuple[int, ...]:
-    """The chunks in the cube's file. They are kept by name, which a rename leaves behind."""
+    """The chunk shape in the cube's file.
+
+    The encoding keys it by dimension. After a rename its keys are stale, so their order is used.
+    """
     named = cube.encoding.get("preferred_chunks") or {}
     in_order = named.keys() - {*cube.dims} and len(named) == cube.ndim
     sizes = named.values() if in_order else (named.get(dim, 1) for dim in cube.dims)

@@ -58,8 +58,8 @@ def mixtures(
     centres, widths = rng.uniform(0, 1, (k, 6, 1)), rng.uniform(0.02, 0.09, (k, 6, 1))
     peaks = rng.uniform(0.06, 0.25, (k, 6, 1)) * np.exp(-0.5 * ((position - centres) / widths) ** 2)
     spectra = 0.3 + 0.25 * position + peaks.sum(axis=1)
-    fractions = _dirichlet(rng, np.full(k, concentration), n_pixels, max_abundance)
-    return _scene(spectra, fractions, ("pixel",), snr, rng, np.linspace(950, 1650, n_bands))
+    abundances = _dirichlet(rng, np.full(k, concentration), n_pixels, max_abundance)
+    return _scene(spectra, abundances, ("pixel",), snr, rng, np.linspace(950, 1650, n_bands))
 
 
 def three_bands(*, n_pixels: int = 3000, snr: float = 35.0, seed: int = 0) -> Scene:
@@ -101,23 +101,25 @@ def kernels(n_kernels: int = 4, *, snr: float = 35.0, seed: int = 0) -> Scene:
             for peaks in _CONSTITUENTS.values()
         ]
     )
-    fractions = np.stack([_kernel_fractions(rng) for _ in range(n_kernels)])
+    abundances = np.stack([_kernel_abundances(rng) for _ in range(n_kernels)])
     dims = ("kernel", "y", "x")
-    return _scene(spectra, fractions, dims, snr, rng, wavelength, list(_CONSTITUENTS))
+    return _scene(spectra, abundances, dims, snr, rng, wavelength, list(_CONSTITUENTS))
 
 
-def _kernel_fractions(rng: np.random.Generator) -> np.ndarray:
+def _kernel_abundances(rng: np.random.Generator) -> np.ndarray:
+    """(y, x, endmember) abundances of body, rim and germ; NaN outside the kernel."""
     y, x = np.meshgrid(np.linspace(-1, 1, 44), np.linspace(-1, 1, 26), indexing="ij")
     radius = np.hypot(y / rng.uniform(0.88, 1), x / (rng.uniform(0.78, 0.9) * (1 + 0.12 * y)))
     germ = np.exp(-(np.hypot((y - 0.55) / 0.3, (x - rng.uniform(-0.25, 0.25)) / 0.45) ** 2))
     rim = np.minimum(radius, 1) ** 4
-    shares = np.stack([(1 - rim) * (1 - germ), rim * (1 - germ), germ], axis=-1)
-    fractions = rng.gamma(0.8 + 9 * shares)
-    fractions /= fractions.sum(axis=-1, keepdims=True)
-    return np.where(radius[..., None] < 1, fractions, np.nan)
+    expected = np.stack([(1 - rim) * (1 - germ), rim * (1 - germ), germ], axis=-1)
+    abundances = rng.gamma(0.8 + 9 * expected)
+    abundances /= abundances.sum(axis=-1, keepdims=True)
+    return np.where(radius[..., None] < 1, abundances, np.nan)
 
 
 def _dirichlet(rng: np.random.Generator, alpha: np.ndarray, size: int, most: float) -> np.ndarray:
+    """(size, endmember) Dirichlet draws, by rejection of those with an abundance over ``most``."""
     kept = np.empty((0, len(alpha)))
     for _ in range(200):
         drawn = rng.dirichlet(alpha, size)
@@ -129,14 +131,15 @@ def _dirichlet(rng: np.random.Generator, alpha: np.ndarray, size: int, most: flo
 
 def _scene(
     spectra: np.ndarray,
-    fractions: np.ndarray,
+    abundances: np.ndarray,
     dims: tuple[str, ...],
     snr: float,
     rng: np.random.Generator,
     wavelength: np.ndarray | None,
     names: list[str] | None = None,
 ) -> Scene:
-    signal = fractions @ spectra
+    """Mix (endmember, band) spectra by (*dims, endmember) abundances, and add white noise."""
+    signal = abundances @ spectra
     noise_sd = np.sqrt(np.nanmean(signal**2)) * 10 ** (-snr / 20)
     values = signal + noise_sd * rng.standard_normal(signal.shape)
     bands = {} if wavelength is None else {"wavelength": ("band", wavelength, {"units": "nm"})}
@@ -144,5 +147,5 @@ def _scene(
     return Scene(
         xr.DataArray(values.astype(np.float32), bands, (*dims, "band"), "simulated"),
         xr.DataArray(spectra, labels | bands, ("endmember", "band"), "endmembers"),
-        xr.DataArray(np.moveaxis(fractions, -1, 0), labels, ("endmember", *dims), "abundances"),
+        xr.DataArray(np.moveaxis(abundances, -1, 0), labels, ("endmember", *dims), "abundances"),
     )

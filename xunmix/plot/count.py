@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from xunmix.errors import UnmixError
+from xunmix.plot.labels import legend
 from xunmix.plot.panels import Target, one_axes
-from xunmix.plot.text import legend
 
 _CURVES: dict[str, dict[str, Any]] = {
     "over_noise": {"label": "over the noise", "color": "black", "marker": "o"},
@@ -27,7 +27,8 @@ def count(evidence: xr.Dataset | xr.DataArray, ax: Target = None) -> list[Line2D
     ax, lines = one_axes(ax, (6.5, 4)), []
     for name, style in _CURVES.items():
         values = evidence[name].values
-        # Noise has no signal, and the last signal has no rest. A log scale can show neither.
+        # over_rest is zero for a direction of noise, and infinite for the last one with signal.
+        # A log scale can show neither.
         shown = np.where(np.isfinite(values) & (values > 0), values, np.nan)
         lines += ax.plot(evidence["k"].values, shown, **style)
     found = int(evidence["n_endmembers"])

@@ -11,20 +11,20 @@ from matplotlib.ticker import MaxNLocator
 
 from xunmix.cube.dims import map_dims
 from xunmix.errors import UnmixError
-from xunmix.plot.ground import Profile
+from xunmix.plot.geometry import Profile
+from xunmix.plot.labels import with_units
 from xunmix.plot.materials import Colors, Material, materials, with_endmembers
 from xunmix.plot.panels import Panels, Target, axes_for, label_outer
-from xunmix.plot.text import with_units
 from xunmix.plot.view import View, view_of
 from xunmix.schema import PIXELS, VARIABLES
 
-_FRACTIONS = ("abundances", "abundances_lower", "abundances_upper", "presence")
+_UNIT_RANGE = ("abundances", "abundances_lower", "abundances_upper", "presence")
 _FLAGS = ("fit_pvalue", "unexplained")
 _CLIPPED = 0.5  # percent at either end, so that one glint does not flatten a map
 
 
 class Layer(NamedTuple):
-    """One panel."""
+    """What one panel shows: (y, x) values, or (point,) values for a profile."""
 
     title: str
     values: np.ndarray
@@ -69,7 +69,7 @@ def map_names(result: xr.Dataset) -> list[str]:
 
 
 def largest(result: xr.Dataset, view: View, colors: Colors, most: int) -> dict[int, Material]:
-    """The materials that cover the most, by their place in the result."""
+    """The ``most`` materials of greatest total abundance, keyed by their index in the result."""
     shown = materials(result, colors)
     cover = np.nansum(np.abs(view.layers["abundances"]).reshape(len(shown), -1), axis=1)
     return {place: shown[place] for place in sorted(np.argsort(-cover, kind="stable")[:most])}
@@ -92,7 +92,7 @@ def layers_of(
 
 def draw_layers(view: View, layers: list[Layer], target: Target, **style: Any) -> list[Artist]:
     panels = Panels.of(len(layers), view.aspect)
-    axes, is_profile = axes_for(target, panels), isinstance(view.ground, Profile)
+    axes, is_profile = axes_for(target, panels), isinstance(view.geometry, Profile)
     draw = _draw_profile if is_profile else _draw_image
     artists = [draw(ax, view, layer, style) for ax, layer in zip(axes, layers, strict=True)]
     for ax, layer in zip(axes, layers, strict=True):
@@ -109,8 +109,8 @@ def note_thinning(ax: Axes, view: View) -> None:
 
 def _draw_profile(ax: Axes, view: View, layer: Layer, style: dict[str, Any]) -> Artist:
     color = layer.material.color if layer.material else "0.25"
-    artist = view.ground.draw(ax, layer.values, color=color)
-    if layer.material:  # the materials share a scale, which still leaves no point out
+    artist = view.geometry.draw(ax, layer.values, color=color)
+    if layer.material:  # widen the y axis to the limits that all materials share
         ax.update_datalim([(0, limit) for limit in layer.limits], updatex=False)
     ax.set_ylim(style.get("vmin"), style.get("vmax"))
     return artist
@@ -120,7 +120,7 @@ def _draw_image(ax: Axes, view: View, layer: Layer, style: dict[str, Any]) -> Ar
     own: dict[str, Any] = {"cmap": layer.material.ramp if layer.material else "magma"}
     if "norm" not in style:
         own["vmin"], own["vmax"] = layer.limits
-    image: Any = view.ground.draw(ax, layer.values, **own | style)
+    image: Any = view.geometry.draw(ax, layer.values, **own | style)
     # An inset keeps to the height of the map, whatever shape that has.
     width = 0.05 * min(max(view.aspect, 0.5), 3)
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1 + width / 2, 0, width, 1)))
@@ -132,12 +132,12 @@ def _draw_image(ax: Axes, view: View, layer: Layer, style: dict[str, Any]) -> Ar
 
 
 def _limits(name: str, values: np.ndarray) -> tuple[float, float]:
-    """One scale for all the endmembers of a variable."""
+    """The colour limits of a variable, which all its endmembers share."""
     finite = values[np.isfinite(values)]
     if name in _FLAGS or not finite.size:
         return 0.0, 1.0
     low, high = map(float, np.percentile(finite, [_CLIPPED, 100 - _CLIPPED]))
-    if name in _FRACTIONS:
+    if name in _UNIT_RANGE:
         return min(low, 0.0), max(high, 1.0)
     if name == "abundances_sd":
         low = 0.0

@@ -10,7 +10,7 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap, is_color_like, 
 
 from xunmix import schema
 from xunmix.errors import UnmixError
-from xunmix.plot.text import plain
+from xunmix.plot.labels import plain
 
 Colors = Mapping[str, Any] | None
 
@@ -19,7 +19,7 @@ _PALETTE = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"),
     *("#332288", "#ddcc77", "#882255", "#44aa99", "#999933", "#aa4499"),
 )
-# No reader tells twelve colours apart with ease, so each six have their own dashes too.
+# Twelve colours are hard to tell apart, so each group of six also has its own line style.
 _DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))
 
 
@@ -89,7 +89,7 @@ def material_colors(result: xr.Dataset | xr.DataArray) -> dict[str, str]:
 
 
 def _places(result: xr.Dataset) -> list[int]:
-    """Where each endmember stood in the fit, if its name tells, so that a selection keeps it."""
+    """Each endmember's index in the fit, from names such as em3, so selections keep colours."""
     names = result.get("name_before_match", result["endmember"]).values
     numbers = [re.fullmatch(r"em([1-9]\d*)", str(name)) for name in names]
     places = [int(number[1]) - 1 for number in numbers if number]

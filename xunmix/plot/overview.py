@@ -1,4 +1,4 @@
-"""One figure that says the most about a result, a cube, a library or a count."""
+"""The default figure of a result, a cube, a library or a count."""
 
 import xarray as xr
 from matplotlib.artist import Artist

@@ -15,7 +15,7 @@ WIDTH = 10.0  # inches, of a figure with several panels
 
 
 class Sheet(Figure):
-    """A figure that pyplot does not know of, and that takes the size which a plot asks for."""
+    """A figure of the report. It is outside pyplot, and the plot drawn on it sets its size."""
 
 
 class Panels(NamedTuple):

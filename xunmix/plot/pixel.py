@@ -11,10 +11,10 @@ from matplotlib.lines import Line2D
 from xunmix.cube.dims import find_layout, map_dims, pick_cube
 from xunmix.cube.nodata import with_nan_for_nodata
 from xunmix.errors import UnmixError
+from xunmix.plot.labels import legend, plain, with_units
 from xunmix.plot.materials import Colors, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.spectra import BandAxis, endmember_table, interval_words
-from xunmix.plot.text import legend, plain, with_units
 from xunmix.spectra.align import on_bands
 from xunmix.spectra.table import as_spectra
 
@@ -38,8 +38,8 @@ def pixel(
     fit = result[[name for name in _NEEDED if name in result]].isel(place).compute()
     if fit["abundances"].isnull().any():
         raise UnmixError(f"The pixel at {_words(result, place)} is invalid. Choose another.")
-    fractions = fit["abundances"].values
-    parts = float(fit.get("brightness", 1.0)) * fractions[:, None] * spectra.values
+    abundances = fit["abundances"].values
+    parts = float(fit.get("brightness", 1.0)) * abundances[:, None] * spectra.values
     curves = {"model": (parts.sum(axis=0), {"color": "black", "linewidth": 1.1, "zorder": 3})}
     if cube is not None:
         measured = _measured(result, pick_cube(cube), place, spectra)
@@ -47,7 +47,7 @@ def pixel(
         curves["residual"] = (measured - parts.sum(axis=0), {"color": "0.45", "linewidth": 0.7})
     axis, ax = BandAxis.of(result, spectra.dims[1]), one_axes(ax, (9, 4.2))
     lines = {name: axis.line(ax, y, label=name, **style) for name, (y, style) in curves.items()}
-    for at in np.argsort(-np.abs(fractions))[: min(np.count_nonzero(fractions), _MOST_PARTS)]:
+    for at in np.argsort(-np.abs(abundances))[: min(np.count_nonzero(abundances), _MOST_PARTS)]:
         label = f"{shown[at].label}: {_fraction_words(fit, at)}"
         lines.setdefault(shown[at].name, axis.line(ax, parts[at], label=label, **shown[at].line))
     title = f"Pixel at {_words(result, place)}" if place else "Fit"
@@ -57,7 +57,7 @@ def pixel(
 
 
 def _place(result: xr.Dataset, where: Mapping[str, Any]) -> dict[Hashable, int]:
-    """The position along each pixel dimension: as asked, or else that of the worst fit."""
+    """The index along each pixel dimension: as asked, or else of the pixel of largest rmse."""
     dims = map_dims(result)
     if dims and not where:
         rmse = with_endmembers(result, "rmse")["rmse"].fillna(-1).variable
@@ -81,7 +81,7 @@ def _position(result: xr.Dataset, dim: Hashable, label: Any) -> int:
         if len(index) == 1 or distance[place] <= 0.75 * np.diff(index.sort_values()).max():
             return place
     except (TypeError, ValueError):
-        pass  # a label of the wrong kind is as absent as one outside the scene
+        pass  # a label of the wrong type gets the same error as one outside the scene
     raise UnmixError(
         f"There is no pixel at {dim}={label!r}: it runs from {index[0]} to {index[-1]}. "
         "To choose by position, call .isel() on the result and the cube first."
@@ -91,7 +91,7 @@ def _position(result: xr.Dataset, dim: Hashable, label: Any) -> int:
 def _measured(
     result: xr.Dataset, cube: xr.DataArray, place: dict[Hashable, int], spectra: xr.DataArray
 ) -> np.ndarray:
-    """The pixel's spectrum on the result's bands."""
+    """The pixel's (band,) spectrum on the result's bands."""
     at = {dim: _in_cube(result, cube, dim, place) for dim in find_layout(cube).pixel_dims}
     spectrum = with_nan_for_nodata(cube.isel(at)).compute()
     if spectrum.isnull().all():

@@ -17,7 +17,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from xunmix.cube.georef import find_crs
 from xunmix.errors import UnmixError, require
-from xunmix.plot import wording
+from xunmix.plot import report_text
 from xunmix.plot.maps import draw_layers, largest, layers_of, map_names
 from xunmix.plot.materials import materials, with_endmembers
 from xunmix.plot.overview import MOST_MAPS, TOP_HEIGHT, spectra_and_simplex
@@ -56,13 +56,13 @@ def write_report(
 
 
 def _contents(result: xr.Dataset) -> dict[str, Any]:
-    glance = summary(result)
+    facts = summary(result)
     return {
         "signature": SIGNATURE,
         "title": result.attrs.get("title", "Unmixing report"),
-        "summary": glance,
+        "summary": facts,
         "materials": materials(result),
-        "diagnostics": wording.table(glance.table),
+        "diagnostics": report_text.table(facts.table),
         "matches": _matches(result),
         "pictures": list(_pictures(result)),
         "provenance": _provenance(result),
@@ -72,12 +72,14 @@ def _contents(result: xr.Dataset) -> dict[str, Any]:
 
 def _totals(result: xr.Dataset) -> dict[str, Any]:
     try:
-        return {"totals": wording.table(totals(result, None, None), result.attrs.get("interval"))}
+        return {
+            "totals": report_text.table(totals(result, None, None), result.attrs.get("interval"))
+        }
     except UnmixError as error:  # the rest of the page is still worth having
         return {"no_totals": str(error)}
 
 
-def _matches(result: xr.Dataset) -> wording.Table | None:
+def _matches(result: xr.Dataset) -> report_text.Table | None:
     if "candidate_name" not in result or result["candidate_name"].ndim != 2:
         return None
     names, angles = (result[f"candidate_{part}"].values for part in ("name", "angle"))
@@ -85,7 +87,7 @@ def _matches(result: xr.Dataset) -> wording.Table | None:
         "; ".join(f"{name} ({angle:.1f}°)" for name, angle in zip(*row, strict=True))
         for row in zip(names, angles, strict=True)
     ]
-    return wording.table(pd.DataFrame({"candidates": listed}))
+    return report_text.table(pd.DataFrame({"candidates": listed}))
 
 
 def _pictures(result: xr.Dataset) -> Iterator[Picture]:
@@ -99,14 +101,16 @@ def _pictures(result: xr.Dataset) -> Iterator[Picture]:
     def endmembers(sheet: Sheet) -> None:
         spectra_and_simplex(result, view, figure_for(sheet, (WIDTH, TOP_HEIGHT)), None)
 
-    yield _picture("Endmembers", wording.CAPTIONS["endmembers"], endmembers)
+    yield _picture("Endmembers", report_text.CAPTIONS["endmembers"], endmembers)
     for title, names in groups.items():
         if names:
-            caption = " ".join(wording.CAPTIONS[name] for name in names) + some * (title != "Fit")
+            caption = " ".join(report_text.CAPTIONS[name] for name in names) + some * (
+                title != "Fit"
+            )
             layers = layers_of(result, view, names, shown)
             yield _picture(title, caption, partial(draw_layers, view, layers))
     if has_trace(result):
-        caption = wording.CAPTIONS["objective" if "objective" in result else "chains"]
+        caption = report_text.CAPTIONS["objective" if "objective" in result else "chains"]
         yield _picture("Convergence", caption + some, partial(trace, result, only=shown))
 
 
@@ -114,7 +118,7 @@ def _picture(title: str, caption: str, draw: Callable[[Sheet], object]) -> Pictu
     sheet, png = Sheet(layout="constrained", dpi=_DPI), io.BytesIO()
     draw(sheet)
     with warnings.catch_warnings():
-        # The tables give each name beside its colour, in the browser's own fonts.
+        # A name that the font cannot draw is still legible in the tables, beside its colour.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         FigureCanvasAgg(sheet).print_png(png)  # savefig would draw it twice
     width = round(sheet.get_figwidth() * 96)

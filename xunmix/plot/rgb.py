@@ -10,9 +10,9 @@ from xunmix.cube.bands import spectral_axis, wavelengths_nm
 from xunmix.cube.nodata import with_nan_for_nodata
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
+from xunmix.plot.labels import plain
 from xunmix.plot.maps import note_thinning
 from xunmix.plot.panels import Panels, Target, axes_for
-from xunmix.plot.text import plain
 from xunmix.plot.view import view_of
 
 _INFRARED_RED_GREEN = (860.0, 650.0, 550.0)
@@ -41,7 +41,7 @@ def rgb(
     channels = xr.Dataset({f"channel {at}": values.isel({band: at}, drop=True) for at in range(3)})
     view = view_of(channels.assign_attrs(values.attrs), list(channels))
     (ax,) = axes_for(ax, Panels.of(1, view.aspect))
-    image = view.ground.draw(ax, _stretched(np.stack(list(view.layers.values()), axis=-1)))
+    image = view.geometry.draw(ax, _stretched(np.stack(list(view.layers.values()), axis=-1)))
     listed = ", ".join(f"{centre:.4g}" for centre in centres[chosen])
     ax.set_title(plain(f"{label} {listed} as red, green, blue", 90), fontsize="medium")
     note_thinning(ax, view)
@@ -73,7 +73,7 @@ def _checked(bands: Sequence[float], centres: np.ndarray) -> np.ndarray:
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:
-    """Red, green, blue and opacity, which is zero where there are no data."""
+    """(y, x, 4) RGBA from (y, x, 3) values. Pixels with no data are transparent."""
     valid = np.isfinite(values).all(axis=-1)
     low, high = np.percentile(values[valid], _STRETCH, axis=0) if valid.any() else (0.0, 1.0)
     scaled = (values - low) / np.where(high > low, np.subtract(high, low), 1)

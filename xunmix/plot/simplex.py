@@ -14,10 +14,10 @@ from xunmix import arguments
 from xunmix.calls.maps import pixel_sample
 from xunmix.core.mixing.parameters import Learned
 from xunmix.errors import UnmixError
+from xunmix.plot.labels import legend
 from xunmix.plot.materials import Colors, Material, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.spectra import endmember_table
-from xunmix.plot.text import legend
 from xunmix.plot.view import View, view_of
 
 _MOST_PIXELS, _MOST_DRAWS = 2000, 600
@@ -58,8 +58,8 @@ def simplex(
     focus = None if zoom is None else names.index(arguments.one_of("zoom", zoom, names))
     used = np.isfinite(spectra.values).all(axis=0)
     corners = _corners(spectra.values[:, used])
-    points = _pixel_fractions(result, view) @ corners
-    clouds = [each @ corners for each in _drawn_fractions(result, spectra, used)]
+    points = _pixel_abundances(result, view) @ corners
+    clouds = [each @ corners for each in _draws_as_abundances(result, spectra, used)]
     ax = one_axes(ax, (5.5 + 1.5 * (len(shown) > _MOST_NAMED), 4.8))
     artists = _draw(ax, points, corners, clouds, shown)
     _label(ax, corners, shown, bool(clouds))
@@ -73,29 +73,29 @@ def simplex(
 
 
 def _corners(spectra: np.ndarray) -> np.ndarray:
-    """The vertices on their first two principal components; or for two, at 0 and 1."""
+    """(endmember, 2) scores on the first two principal components. Two lie at 0 and 1."""
     if len(spectra) == 2:
         return np.array([[0.0, 0.0], [1.0, 0.0]])
-    left, sizes, _ = np.linalg.svd(spectra - spectra.mean(axis=0), full_matrices=False)
-    corners = left[:, :2] * sizes[:2]
-    # The signs of an SVD are arbitrary, and would mirror like results at random.
+    left, singular_values, _ = np.linalg.svd(spectra - spectra.mean(axis=0), full_matrices=False)
+    corners = left[:, :2] * singular_values[:2]
+    # The signs of an SVD are arbitrary, and would mirror the plots of similar results at random.
     return corners * np.sign(corners[np.abs(corners).argmax(axis=0), [0, 1]])
 
 
-def _pixel_fractions(result: xr.Dataset, view: View | None) -> np.ndarray:
-    """Library results keep no unconstrained sample, so their maps stand in."""
+def _pixel_abundances(result: xr.Dataset, view: View | None) -> np.ndarray:
+    """(pixel, endmember) unconstrained abundances, or the maps' if the result keeps none."""
     if "pixel_sample" in result:
         return result["pixel_sample"].transpose(..., "endmember").values
     view = view or view_of(with_endmembers(result, "abundances"), ["abundances"])
-    fractions = view.layers["abundances"].reshape(result.sizes["endmember"], -1).T
-    fractions = _at_most(fractions[fractions.sum(axis=1) > 0], _MOST_PIXELS)
-    return fractions / fractions.sum(axis=1, keepdims=True)
+    abundances = view.layers["abundances"].reshape(result.sizes["endmember"], -1).T
+    abundances = _at_most(abundances[abundances.sum(axis=1) > 0], _MOST_PIXELS)
+    return abundances / abundances.sum(axis=1, keepdims=True)
 
 
-def _drawn_fractions(
+def _draws_as_abundances(
     result: xr.Dataset, spectra: xr.DataArray, used: np.ndarray
 ) -> list[np.ndarray]:
-    """Each vertex's draws, projected on the space that the simplex spans."""
+    """For each endmember, its draws as (draw, endmember) unconstrained abundances."""
     if "endmembers_draws" not in result:
         return []
     model = Learned.plain(spectra.values[:, used], "full", 1.0)
@@ -122,7 +122,7 @@ def _draw(
         for cloud, each in zip(clouds, shown, strict=False)
     ]
     colors = [each.color for each in shown]
-    # Rings, since a cloud is often smaller than a dot that could be seen.
+    # With draws, the vertices are rings: a filled dot would often hide the whole cloud.
     faces = "none" if clouds else colors
     vertices = ax.scatter(
         corners[:, 0], corners[:, 1], s=90, facecolors=faces, edgecolors=colors, zorder=4
@@ -172,7 +172,10 @@ def _label(ax: Axes, corners: np.ndarray, shown: list[Material], has_clouds: boo
 
 
 def _bulk(points: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """The corners, and a box around nearly all points that lie within a simplex's width of them."""
+    """(point, 2) places to keep in view: the corners, and a box around nearly all points.
+
+    The box reaches no further from the simplex than the simplex is wide.
+    """
     if not len(points):
         return corners
     box, width = np.percentile(points, [_CLIPPED, 100 - _CLIPPED], axis=0), np.ptp(corners, axis=0)

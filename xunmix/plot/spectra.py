@@ -11,13 +11,14 @@ from matplotlib.lines import Line2D
 
 from xunmix.cube.bands import spectral_axis
 from xunmix.errors import UnmixError
+from xunmix.plot.labels import legend, plain, with_units
 from xunmix.plot.materials import Colors, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
-from xunmix.plot.text import legend, plain, with_units
 from xunmix.spectra.table import as_spectra
 
-_FEW_BANDS = 20  # each gets a dot, and their spacing is too uneven to show gaps
-_GAP = 4.0  # times the spacing of the bands around it
+# A sensor with this few bands spaces them unevenly, so each gets a dot and no gaps are drawn.
+_FEW_BANDS = 20
+_GAP = 4.0  # a step of this many times the spacing of the bands around it breaks the line
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class BandAxis:
 
     def line(self, ax: Axes, values: np.ndarray, **style: Any) -> Line2D:
         shown = np.pad(np.isfinite(self.arranged(values)), 1)
-        # A band between two gaps has no line to lie on.
+        # A band between two gaps is part of no line segment, so it gets a dot.
         dotted = shown[1:-1] & ((~shown[:-2] & ~shown[2:]) | (len(values) <= _FEW_BANDS))
         dots = {"marker": ".", "markevery": dotted.tolist()} if dotted.any() else {}
         ax.set_xlabel(self.label)
@@ -89,9 +90,11 @@ def interval_words(result: xr.Dataset) -> str:
 
 
 def _breaks(centres: np.ndarray) -> np.ndarray:
+    """The indices of the sorted (band,) centres that follow a gap."""
     if len(centres) <= _FEW_BANDS:
         return np.empty(0, int)
     steps = np.diff(centres)
     around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 5, "reflect"), 11)
-    # Not the median: a spectrometer's spacing changes, and halves where two of them overlap.
+    # The local spacing is the third largest of eleven steps. The median would be too small where
+    # the spacing changes, as it halves where two spectrometers overlap.
     return np.flatnonzero(steps > _GAP * np.sort(around, axis=1)[:, -3]) + 1

@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from xunmix.errors import UnmixError
+from xunmix.plot.labels import with_units
 from xunmix.plot.materials import Colors, materials, with_endmembers
 from xunmix.plot.panels import Panels, Target, axes_for, label_outer, one_axes
-from xunmix.plot.text import with_units
 from xunmix.schema import band_dim
 
 
@@ -55,7 +55,7 @@ def _series(
     order = ("endmember", ..., "draw", band_dim(result))
     draws = result["endmembers_draws"].transpose(*order).values[..., result["band_used"].values]
     series = [
-        (each.label + _diagnosis(result, place), each.color, _along_widest(draws[place]))
+        (each.label + _diagnosis(result, place), each.color, _first_component(draws[place]))
         for place, each in enumerate(materials(result, colors))
         if only is None or place in only
     ]
@@ -71,8 +71,11 @@ def _diagnosis(result: xr.Dataset, place: int) -> str:
     return f"\nR-hat {result['rhat'].values[place]:.3f}, ESS {result['ess'].values[place]:.0f}"
 
 
-def _along_widest(draws: np.ndarray) -> np.ndarray:
-    """Scores on the first principal component. Single bands hide slow drift under their noise."""
+def _first_component(draws: np.ndarray) -> np.ndarray:
+    """(chain, draw) scores of (chain, draw, band) draws on their first principal component.
+
+    In a single band, noise would hide a slow drift.
+    """
     flat = draws.reshape(-1, draws.shape[-1]).astype(float)
     flat -= flat.mean(axis=0)
     direction = np.linalg.eigh(flat.T @ flat)[1][:, -1]

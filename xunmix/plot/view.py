@@ -1,4 +1,4 @@
-"""As much of some maps as a figure can show, computed in one pass."""
+"""Maps thinned to the resolution of a figure, and computed in one pass."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from xunmix.cube.dims import find_axes, find_map_dims, map_dims
-from xunmix.plot.ground import Grid, Mesh, Profile, Row, locate
-from xunmix.plot.text import plain, with_units
+from xunmix.plot.geometry import Grid, Mesh, Profile, Row, locate
+from xunmix.plot.labels import plain, with_units
 from xunmix.tiles.progress import compute
 
 MOST_SIDE = 600
@@ -20,15 +20,15 @@ MOST_IMAGES = 8
 
 @dataclass(frozen=True)
 class View:
-    """Arrays by name with their pixel dimensions last, and what was left out, in words."""
+    """Thinned maps by name, each ([endmember,] y, x) or ([endmember,] point)."""
 
     layers: dict[Hashable, np.ndarray]
-    ground: Grid | Mesh | Profile
-    remark: str
+    geometry: Grid | Mesh | Profile
+    remark: str  # what the thinning left out
 
     @property
     def aspect(self) -> float:
-        return 0.6 if isinstance(self.ground, Profile) else self.ground.frame.aspect
+        return 0.6 if isinstance(self.geometry, Profile) else self.geometry.frame.aspect
 
 
 def view_of(result: xr.Dataset, names: Sequence[Hashable]) -> View:
@@ -48,8 +48,8 @@ def _profile(maps: xr.Dataset, dim: Hashable) -> View:
     stride = math.ceil(maps.sizes[dim] / MOST_POINTS)
     along = maps[dim].values if maps[dim].dtype.kind in "iufM" else np.arange(maps.sizes[dim])
     (layers,) = _load([maps.isel({dim: slice(None, None, stride)})], (dim,))
-    ground = Profile(along[::stride], with_units(dim, maps[dim]))
-    return View(layers, ground, f"one in {stride} spectra" * (stride > 1))
+    geometry = Profile(along[::stride], with_units(dim, maps[dim]))
+    return View(layers, geometry, f"one in {stride} spectra" * (stride > 1))
 
 
 def _images(maps: xr.Dataset, others: list[Hashable], y: Hashable, x: Hashable) -> View:
@@ -73,7 +73,7 @@ def _images(maps: xr.Dataset, others: list[Hashable], y: Hashable, x: Hashable) 
 
 
 def _strides(maps: xr.Dataset, y: Hashable, x: Hashable, most: int) -> tuple[int, int]:
-    """The same both ways for an image, whose pixels then keep their shape."""
+    """Row and column strides. They are equal for an image, so that its pixels stay square."""
     down, across = (math.ceil(maps.sizes[dim] / most) for dim in (y, x))
     stride = max(down, across)
     is_image = (

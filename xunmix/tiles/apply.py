@@ -1,4 +1,4 @@
-"""One map that applies a kernel to every pixel, for cubes in memory and in dask alike."""
+"""Apply a kernel to every pixel of a cube, in memory or in dask."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -19,11 +19,14 @@ from xunmix.tiles.progress import bar
 
 Pixels = Array | da.Array  # (..., band), with at least one dimension before the band
 Runner = Callable[[Callable[[Any], Any], Iterable], Iterable]  # works like map
-_FEWEST_THREADED = 8  # strips
+_FEWEST_THREADED = 8  # fewer items are not worth starting threads for
 
 
 def map_pixels(kernel: MapKernel, pixels: Pixels, *others: Pixels) -> Pixels:
-    """The kernel's (layer, ...) output: lazy if the pixels are. ``others`` have their shape."""
+    """The kernel's (layer, ...) output for (..., band) pixels, lazy if they are.
+
+    ``others`` are further inputs of the kernel, with the shape of the pixels.
+    """
     if not isinstance(pixels, da.Array):
         return _apply_to_block(kernel, run_shown, pixels, *map(np.asarray, others))
     tiles = split_tiles(as_tiles(pixels), 4 * layer_count(kernel.layers))
@@ -70,7 +73,7 @@ def run_each(function: Callable[[Any], Any], items: Iterable, threads: int) -> l
 def run_shown(
     function: Callable[[Any], Any], items: Iterable, description: str = "Mapping"
 ) -> Iterator:
-    """The same, one by one, on as many threads as dask may use and with a progress bar."""
+    """Yield the function's results in order, using dask's number of threads and a progress bar."""
     items = list(items)
     with bar(len(items), description) as meter:
         for result in _results(function, items, thread_count()):

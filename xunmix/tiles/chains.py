@@ -1,4 +1,4 @@
-"""Chains side by side, on whichever dask scheduler is in use."""
+"""Run Markov chains side by side, on whichever dask scheduler is in use."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -32,5 +32,5 @@ def chain_runner() -> Iterator[Runner]:
 
 
 def _opaque(value: object) -> object:
-    """Spare dask from hashing the value and from searching it for tasks."""
+    """Wrap a value so that dask neither hashes it nor searches it for tasks."""
     return dask.delayed(value, name=f"chain-{uuid.uuid4().hex}", traverse=False)

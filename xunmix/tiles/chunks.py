@@ -1,4 +1,7 @@
-"""Tiles that hold whole spectra, whatever chunks the source has."""
+"""Turn any chunks into tiles: chunks of bounded size that hold whole spectra.
+
+A stored chunk is the unit in which a file is compressed, and a window is a tuple of slices.
+"""
 
 import itertools
 import math
@@ -18,21 +21,23 @@ from xunmix.tiles.dask_internals import file_behind, is_read_on_demand
 Window = tuple[slice, ...]
 
 TILE_BYTES = 48 * 2**20
+# Chunks under this size are joined to save scheduling time, unless there are only a few of them.
 _SMALLEST_TILE = 8 * 2**20
 _FEW_TILES = 64
 
 
 def largest_tile() -> int:
-    """In bytes. Dask's setting is a target for chunks, which leaves room for twice that."""
+    """The limit in bytes: twice dask's ``array.chunk-size``, which is only a target."""
     return 2 * parse_bytes(dask.config.get("array.chunk-size"))
 
 
 def tile_shape(
     shape: Sequence[int], band_axis: int, stored: Sequence[int], usual: int, most: int
 ) -> tuple[int, ...]:
-    """Whole spectra and whole stored chunks, grown from the innermost axis to ``usual`` values.
+    """A tile of whole spectra and whole stored chunks, with about ``usual`` values.
 
-    Stored chunks are split only past ``most`` values, since each part has to decompress them all.
+    It grows along the innermost axis first. Stored chunks are split only if the tile would exceed
+    ``most`` values, since each part has to decompress the whole chunk.
     """
     tile = [min(chunk, size) for chunk, size in zip(stored, shape, strict=True)]
     tile[band_axis] = shape[band_axis]
@@ -114,7 +119,7 @@ def as_tiles(pixels: da.Array) -> da.Array:
 
 
 def split_tiles(tiles: da.Array, pixel_bytes: int) -> da.Array:
-    """Cut up the tiles whose pixels, or whose output at this size for each, would be too large."""
+    """Split the tiles that are too large, or whose output of ``pixel_bytes`` a pixel would be."""
     return tiles.rechunk(_split(tiles, pixel_bytes), method="tasks")
 
 
@@ -126,6 +131,7 @@ def reads_in_a_pass(pixels: da.Array) -> int:
 
 
 def _merged_bytes(pixels: da.Array) -> int:
+    """The size of the largest chunk once all its bands are joined."""
     return math.prod(largest_chunk(pixels)[:-1]) * pixels.shape[-1] * pixels.dtype.itemsize
 
 
@@ -139,7 +145,7 @@ def _too_small(pixels: da.Array) -> bool:
 
 
 def _grouped(pixels: da.Array) -> list[tuple[int, ...]]:
-    """Sums of neighbouring chunks, so that none is split between two tiles."""
+    """Tile sizes along the pixel axes that join neighbouring chunks and split none."""
     chunks = list(pixels.chunks[:-1])
     room = min(TILE_BYTES, largest_tile()) // _merged_bytes(pixels)
     for axis in reversed(range(len(chunks))):
@@ -150,7 +156,7 @@ def _grouped(pixels: da.Array) -> list[tuple[int, ...]]:
 
 
 def _split(pixels: da.Array, pixel_bytes: int = 0) -> tuple[tuple[int, ...], ...]:
-    """Even parts of each chunk, so that no tile spans two, with the bands in one piece."""
+    """Tile sizes that split each chunk evenly along the pixel axes, and join the bands."""
     most = max(largest_tile() // max(pixel_bytes, pixels.shape[-1] * pixels.dtype.itemsize), 1)
     chunk = [*largest_chunk(pixels)[:-1], 1]
     longest = tile_shape(chunk, pixels.ndim - 1, chunk, 0, most)
@@ -162,13 +168,17 @@ def _split(pixels: da.Array, pixel_bytes: int = 0) -> tuple[tuple[int, ...], ...
 
 
 def _even_parts(size: int, longest: int) -> list[int]:
-    """Equal parts but for the last, which is the grid that zarr stores."""
+    """Lengths that add up to ``size``. Only the last may differ, as zarr requires of chunks."""
     step = math.ceil(size / math.ceil(size / longest)) if size else 1
     return [min(step, size - at) for at in range(0, size, step)] or [0]
 
 
 def _in_windows(pixels: da.Array) -> da.Array:
-    """Let each task read its own window. A rechunk would hold every band's plane at once."""
+    """Tiles from chunks that hold few bands of many pixels.
+
+    A rechunk would hold the whole cube at once. So if the chunks can be read again, each tile's
+    task reads all that it overlaps, one by one, and keeps only its own window.
+    """
     chunks = _split(pixels)
     if not is_read_on_demand(pixels):
         return pixels.rechunk(chunks, method="tasks")

@@ -1,4 +1,4 @@
-"""One map over the images of a stack of layers, in tiles that see a halo of their neighbours."""
+"""Apply a kernel that needs neighbouring pixels, in tiles that overlap by its halo."""
 
 from functools import partial
 from itertools import pairwise, product
@@ -12,12 +12,14 @@ from xunmix.core.numerics.jit import Array, compilation_notice
 from xunmix.tiles.apply import Pixels, layer_count, run_each, thread_count
 from xunmix.tiles.chunks import empty_meta
 
-_PIECE = 160  # pixels a side: larger pieces fall out of the cache, and smaller ones are mostly halo
+# The kernel runs on square pieces of this side. Larger ones do not fit in the processor's cache,
+# and smaller ones are mostly halo.
+_PIECE = 160
 _SHORTEST_TILE, _LONGEST_TILE = 128, 1024
 
 
 class ImageKernel(Protocol):
-    """Gives its layers within a box of a (layer, y, x) image, and looks ``halo`` pixels beyond."""
+    """Maps a box of a (layer, y, x) image to new layers, reading ``halo`` pixels around it."""
 
     @property
     def halo(self) -> int: ...
@@ -29,7 +31,7 @@ class ImageKernel(Protocol):
 
 
 def map_images(kernel: ImageKernel, stack: Pixels) -> Pixels:
-    """The kernel's output for a (layer, ..., y, x) stack: lazy, in like chunks, if the stack is."""
+    """The kernel's (layer, ..., y, x) output. If the stack is lazy, so is it, in the same tiles."""
     if not isinstance(stack, da.Array):
         return _apply(kernel, stack, [(0, length) for length in stack.shape[-2:]], thread_count())
     sizes = [_tile_sizes(each, kernel.halo) for each in stack.chunks[-2:]]
@@ -46,7 +48,7 @@ def map_images(kernel: ImageKernel, stack: Pixels) -> Pixels:
 
 
 def _tile_sizes(chunks: tuple[int, ...], halo: int) -> tuple[int, ...]:
-    """Whole numbers of the chunks where that is possible, and never less than a halo."""
+    """Tile sizes along one axis: whole chunks where possible, and never shorter than the halo."""
     length, usual = sum(chunks), max(chunks)
     size = usual * -(-_SHORTEST_TILE // usual)
     size = -(-size // -(-size // _LONGEST_TILE))
@@ -63,7 +65,7 @@ def _apply_to_tile(kernel: ImageKernel, block: Array, block_info: Any = None) ->
 def _apply(
     kernel: ImageKernel, block: Array, spans: list[tuple[int, int]], threads: int = 1
 ) -> Array:
-    """The output for these rows and columns of each of the block's images."""
+    """The output for a (layer, ..., y, x) block, within the (start, stop) spans of y and x."""
     shape = (*block.shape[1:-2], *(stop - start for start, stop in spans))
     out = np.empty((layer_count(kernel.layers), *shape), np.float32)
 
@@ -79,7 +81,7 @@ def _apply(
 
 
 def _pieces(start: int, stop: int, halo: int) -> list[tuple[slice, slice, slice]]:
-    """What each piece sees of the block, its own part of that, and its place in the output."""
+    """For each piece: its slice of the block with halo, its own part of that, and of the output."""
     cuts = np.linspace(start, stop, -(-(stop - start) // _PIECE) + 1).round().astype(int)
     pieces = []
     for low, high in pairwise(cuts):

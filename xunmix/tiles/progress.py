@@ -16,7 +16,7 @@ from xunmix.tiles.dask_internals import local_task_count, watch_cluster_tasks
 
 QUIET_SECONDS = 2.0  # work that ends sooner prints nothing
 _POLL_SECONDS = 0.2
-_LOG_SECONDS = 2.0  # a log file keeps every redraw
+_LOG_SECONDS = 2.0  # between redraws outside a terminal, since a log file keeps them all
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 

@@ -1,4 +1,4 @@
-"""One scan that summarises a cube, and a glance at a few of its lines."""
+"""Two ways to sample a cube: a scan reads all of it, and a glance reads a few short lines."""
 
 import math
 import uuid
@@ -23,11 +23,11 @@ from xunmix.tiles.chunks import as_tiles, largest_chunk, largest_tile
 from xunmix.tiles.progress import compute
 
 _SEGMENTS, _SEGMENT_PIXELS = 4, 256
-_SPARE = 2.5  # candidates for each pixel wanted, so that a cube half empty takes one scan
+_SPARE = 2.5  # candidates for each pixel wanted, so that one scan suffices for a half-empty cube
 _MERGED_AT_ONCE = 8
 _PIXELS_AT_ONCE = 2**16
 
-Place = tuple[int, ...]
+Place = tuple[int, ...]  # the index of a tile or of a pixel, without the band axis
 Box = tuple[slice, ...]
 
 
@@ -65,7 +65,7 @@ def scan(
 
 
 def glance(pixels: Pixels) -> Array:
-    """Short runs of pixels from a few places, at the cost of the chunks that they lie in."""
+    """(pixel, band) values of a few short lines. Only the chunks under them are read."""
     runs = [pixels[index] for index in _segments(pixels.shape[:-1])]
     if isinstance(pixels, da.Array):
         runs = list(compute(*runs, description="Looking at the cube"))
@@ -97,7 +97,8 @@ def _segments(shape: tuple[int, ...]) -> list[Box]:
 def _with_pilot(pixels: Pixels, summariser: Summariser) -> tuple[Summariser, dict[Place, Summary]]:
     """Add the pilot of the glance. The tiles that it reads are summarised while they are held.
 
-    This is a step of its own: in one graph, every other tile would be read and then wait for it.
+    This is computed apart from the scan. In one graph with it, all other tiles would be read and
+    then wait in memory for the pilot.
     """
     if isinstance(pixels, da.Array):
         graph = _Graph(as_tiles(pixels))
@@ -144,7 +145,7 @@ def _scan_once(pixels: Pixels, summariser: Summariser, done: dict[Place, Summary
 
 
 def _summarise(summariser: Summariser, block: Array, corner: Place, run: Runner = map) -> Summary:
-    """A block of any size, in parts that bound the memory."""
+    """Subsample a (..., band) block whose first pixel is at ``corner``, in parts to save memory."""
 
     def part(index: tuple) -> Summary:
         box = (*(slice(at, at + 1) for at in index[:-1]), index[-1])
@@ -164,7 +165,7 @@ def _merged(summariser: Summariser, parts: Iterable[Summary]) -> Summary:
 
 
 class _Graph:
-    """Tasks on tiles, in one layer: a Delayed for each of many thousands is slow to build."""
+    """A graph of tasks on tiles. A Delayed for each of thousands of tiles is slow to build."""
 
     def __init__(self, tiles: da.Array) -> None:
         self.tiles: Any = tiles
@@ -206,7 +207,10 @@ def _tiles_under(box: Box, edges: list[Array]) -> list[Place]:
 def _cut(
     box: Box, shape: tuple[int, ...], number: int, block: Array, corner: Place
 ) -> tuple[Array, Array]:
-    """The block's pixels within a box, and keys that put all boxes' pixels in one order."""
+    """(pixel,) sort keys and (pixel, band) values of the block's part of box ``number``.
+
+    Sorted by key, the pixels of all boxes are in the order of the glance, whatever the tiles.
+    """
     ranges = [
         np.arange(max(span.start, at), min(span.stop, at + length))
         for span, at, length in zip(box, corner, block.shape, strict=False)

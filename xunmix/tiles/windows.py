@@ -1,4 +1,7 @@
-"""A bounded set of square windows of a cube, which no chunking changes."""
+"""Read a few square windows of a cube, for estimates that need neighbouring pixels.
+
+The choice of windows does not depend on the cube's chunks.
+"""
 
 import math
 
@@ -18,7 +21,8 @@ _MOST_WINDOWS = 64
 def read_windows(pixels: Pixels, around: Array | None = None) -> list[Array]:
     """Equal (y, x, band) windows of a (..., y, x, band) cube; a small one gives its whole images.
 
-    They are spread over the cube, or hold the first of the flat positions ``around``.
+    They are spread evenly over the cube. If ``around`` gives indices into the flattened pixels,
+    the windows are those that hold the first of them.
     """
     shape = pixels.shape[:-1]
     room = min(_MOST_PIXELS, _MOST_VALUES // pixels.shape[-1])
@@ -41,6 +45,7 @@ def read_windows(pixels: Pixels, around: Array | None = None) -> list[Array]:
 
 
 def _extents(height: int, width: int, room: int) -> tuple[int, int]:
+    """The rows and columns of a window: the whole image if it has at most ``room`` pixels."""
     if height * width <= room:
         return height, width
     rows = min(height, _SIDE**2 // min(width, _SIDE))
@@ -48,7 +53,7 @@ def _extents(height: int, width: int, room: int) -> tuple[int, int]:
 
 
 def _spread(grid: Array, count: int) -> Array:
-    """Cells of a grid: all of a small one, else some with each axis evenly covered."""
+    """(cell, axis) indices into a grid: all if it is small, and else a Latin hypercube sample."""
     if grid.prod() <= count:
         return np.array(list(np.ndindex(*grid)))
     rng = np.random.default_rng(0)

@@ -14,10 +14,10 @@ from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from matplotlib.transforms import Affine2D
 
 from xunmix.cube.georef import find_crs, find_transform, swath_degrees
-from xunmix.plot.text import plain, with_units
+from xunmix.plot.labels import plain, with_units
 
 NO_DATA = "#d4d4d4"
-_LONGEST = 12  # side over side, past which pixels that have no place on Earth are stretched
+_LONGEST = 12  # a map without georeferencing is stretched if its sides differ by a larger factor
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Grid:
     """An even grid, upright or rotated."""
 
     frame: Frame
-    transform: Affine  # from the drawn values' (column, row)
+    transform: Affine  # from (column, row) of the drawn values to the frame's (x, y)
 
     def draw(self, ax: Axes, values: np.ndarray, **style: Any) -> Artist:
         grid, (rows, columns) = self.transform, values.shape[:2]
@@ -69,7 +69,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Mesh:
-    """Pixels that each have their own place, as in a swath."""
+    """Pixels with (row, column) arrays of coordinates, as in a swath."""
 
     frame: Frame
     x: np.ndarray
@@ -120,13 +120,13 @@ class Profile:
 
 
 def locate(maps: xr.Dataset, y: Hashable, x: Hashable, strides: tuple[int, int]) -> Grid | Mesh:
-    """The ground of one image, of which only each so many rows and columns are drawn."""
+    """The geometry of one image, whose rows and columns are drawn with these strides."""
     crs, grid = find_crs(maps), find_transform(maps, y, x)
     if crs is not None and grid is not None:
         unit = crs.axis_info[0].unit_name.replace("metre", "m")
         names = ("longitude", "latitude") if crs.is_geographic else (f"x ({unit})", f"y ({unit})")
         limits = _limits(grid, maps.sizes[x], maps.sizes[y])
-        frame = Frame(*limits, names, _on_globe(limits[1]) if crs.is_geographic else 1.0)
+        frame = Frame(*limits, names, _degree_stretch(limits[1]) if crs.is_geographic else 1.0)
         return Grid(frame, _strided(grid, strides))
     thinned = maps.isel({y: slice(None, None, strides[0]), x: slice(None, None, strides[1])})
     return _swath(thinned, y, x) or _on_own_axes(maps, y, x, strides)
@@ -141,7 +141,7 @@ def _swath(maps: xr.Dataset, y: Hashable, x: Hashable) -> Mesh | None:
         return None
     lon = lon % 360 if np.ptp(lon % 360) < np.ptp(lon) - 1 else lon  # across the date line
     limits = _span(lon), _span(lat)
-    return Mesh(Frame(*limits, ("longitude", "latitude"), _on_globe(limits[1])), lon, lat)
+    return Mesh(Frame(*limits, ("longitude", "latitude"), _degree_stretch(limits[1])), lon, lat)
 
 
 def _on_own_axes(
@@ -163,7 +163,7 @@ def _on_own_axes(
 
 
 def _axis(maps: xr.Dataset, dim: Hashable) -> tuple[np.ndarray, str]:
-    """The coordinate if it is numbers in order, and else positions."""
+    """Values and label of an axis: the coordinate if it is monotonic, and else the indices."""
     values = maps[dim].values
     if values.dtype.kind in "iuf":
         steps = np.diff(values.astype(float))
@@ -190,13 +190,13 @@ def _limits(
 
 
 def _strided(grid: Affine, strides: tuple[int, int]) -> Affine:
-    """Each drawn pixel stays centred on its own place, and covers those skipped around it."""
+    """The transform of a strided image. Each pixel keeps its centre and covers those skipped."""
     down, across = strides
     return grid @ Affine.translation((1 - across) / 2, (1 - down) / 2) @ Affine.scale(across, down)
 
 
 def _corners(centres: np.ndarray) -> np.ndarray:
-    """Edges between the rows, and half a step beyond the first and the last."""
+    """The (row + 1, column) edges around (row, column) centres."""
     padded = np.pad(centres.astype(float), ((1, 1), (0, 0)), "reflect", reflect_type="odd")
     return (padded[:-1] + padded[1:]) / 2
 
@@ -206,5 +206,6 @@ def _span(centres: np.ndarray) -> tuple[float, float]:
     return float(corners.min()), float(corners.max())
 
 
-def _on_globe(latitudes: tuple[float, float]) -> float:
+def _degree_stretch(latitudes: tuple[float, float]) -> float:
+    """The length of a degree of latitude over that of a degree of longitude."""
     return 1 / max(math.cos(math.radians(sum(latitudes) / 2)), 0.05)

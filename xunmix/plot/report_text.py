@@ -55,7 +55,7 @@ def table(frame: pd.DataFrame, level: float | None = None) -> Table:
     meanings: dict[str, str] = {}
     for name in map(str, frame):
         cells = [_cell(name, value) for value in frame[name]]
-        if name.endswith("_upper"):  # it follows its lower bound
+        if name.endswith("_upper"):  # joined with the column before it, the lower bound
             spans = [f"{low} to {high}" for low, high in zip(columns.pop()[1], cells, strict=True)]
             columns.append(("Interval" if level is None else f"{100 * level:g}% interval", spans))
             continue

@@ -1,4 +1,4 @@
-"""Words on figures. Those from users' files are shown as they are spelled."""
+"""Labels and legends. Text from users' files is shown as it is spelled."""
 
 import xarray as xr
 from matplotlib.axes import Axes
@@ -20,7 +20,7 @@ def with_units(name: object, array: xr.DataArray) -> str:
 
 
 def legend(ax: Axes, title: str | None = None) -> None:
-    """List what is labelled: inside the axes if that is little, and else beside them."""
+    """Draw the legend: inside the axes if it is short, and else beside them."""
     handles, labels = ax.get_legend_handles_labels()
     if len(labels) > _MOST_LISTED:
         title = f"first {_MOST_LISTED} of {len(labels)}"
