@@ -9,7 +9,6 @@ python -m benchmarks.blind hysu      DLR HySU, with its target areas
 
 import argparse
 import json
-import time
 import warnings
 from pathlib import Path
 
@@ -19,15 +18,11 @@ from threadpoolctl import threadpool_limits
 
 import xunmix
 from benchmarks.peers import ARCHETYPE_STARTS, LOGDET_WEIGHTS, archetypes, logdet_nmf, unit_length
+from benchmarks.timing import timed
 from tests.support.scenes import DATA, simulated, stored, wide_suite
 from tests.support.scores import angle, rmse
 from xunmix.metrics import spectral_angles
 from xunmix.model import VOLUMES
-
-
-def timed(call, *arguments, **options):
-    start = time.process_time()
-    return call(*arguments, **options), time.process_time() - start
 
 
 def named(options):

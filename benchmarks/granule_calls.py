@@ -6,7 +6,7 @@ import numpy as np
 
 import xunmix
 from benchmarks.granule_scenes import GRANULE, granule, simulated_spectra, stored
-from benchmarks.granule_timing import print_table, seconds
+from benchmarks.timing import print_table, seconds
 
 SMALL = 64  # pixels a side
 

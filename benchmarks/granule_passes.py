@@ -12,7 +12,7 @@ import dask
 
 import xunmix
 from benchmarks.granule_scenes import GRANULE, granule, stored
-from benchmarks.granule_timing import best_of, print_table, seconds
+from benchmarks.timing import best_of, print_table, seconds
 
 CALLS = ("nmf(8)", "unmix(8)")
 

@@ -5,7 +5,8 @@ import warnings
 import numpy as np
 
 from benchmarks.granule_scenes import Scene, simulated_spectra
-from benchmarks.granule_timing import print_table
+from benchmarks.timing import print_table
+from tests.support.scenes import rare_spectrum
 
 BANDS, PLANTED, DEGREES = 100, 50, 10
 # Common materials, what sets the rare one apart, and whether each region holds only three.
@@ -19,13 +20,12 @@ CASES = (
 )
 
 
-def rare_spectrum(spectra, feature, rng):
+def random_rare_spectrum(spectra, feature, rng):
     """A spectrum whose nearest mix is ``DEGREES`` away."""
     width = {"broad": 0.08, "narrow": 0.02}[feature]
     bump = np.exp(-0.5 * ((np.linspace(0, 1, BANDS) - rng.uniform(0.1, 0.9)) / width) ** 2)
-    bump -= bump @ np.linalg.pinv(spectra) @ spectra
     mix = rng.dirichlet(np.ones(len(spectra))) @ spectra
-    return mix + bump * np.tan(np.radians(DEGREES)) * np.linalg.norm(mix) / np.linalg.norm(bump)
+    return rare_spectrum(spectra, mix, bump, DEGREES)
 
 
 def hot_spectra(spectra, rng):
@@ -46,7 +46,7 @@ def degrees(found, truth):
 def row_for(k, feature, patchy, seed, shape):
     rng = np.random.default_rng(seed)
     spectra = simulated_spectra(k, BANDS, seed)
-    rare, hot = rare_spectrum(spectra, feature, rng)[None], hot_spectra(spectra, rng)
+    rare, hot = random_rare_spectrum(spectra, feature, rng)[None], hot_spectra(spectra, rng)
     places = rng.choice(np.prod(shape), 2 * PLANTED, replace=False)
     planted = np.concatenate([hot, rare.repeat(PLANTED, axis=0)])
     both = Scene(spectra, *shape, seed, patchy, (places, planted)).cube()

@@ -9,14 +9,14 @@ import spams
 import xarray as xr
 
 from benchmarks.granule_scenes import Scene, simulated_spectra
-from benchmarks.granule_timing import best_of, print_table
+from benchmarks.timing import best_of, print_table
 
 ROWS, COLUMNS, BANDS = 800, 640, 200
 PEER_PIXELS, EXACT_PIXELS = 40_000, 3_000
 
 
 def exact(pixels, spectra):
-    """Fully constrained fractions from a float64 quadratic programme for each pixel."""
+    """Fully constrained abundances from a float64 quadratic programme for each pixel."""
     k, gram = len(spectra), spectra @ spectra.T
     constraints, bounds = np.column_stack([np.ones(k), np.eye(k)]), np.eye(k + 1)[0]
     return np.array(

@@ -4,7 +4,6 @@ Run as ``python -m benchmarks.libraries [classes] [coverage] [sparse] [emit]``.
 """
 
 import argparse
-import time
 
 import dask
 import numpy as np
@@ -12,15 +11,12 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 import xunmix
+from benchmarks.timing import timed
 from tests.support.scenes import DATA, image, stored, with_noise
+from tests.support.scores import by_pixel
 
 # Its defaults, and no limit on shade or misfit, so that it models nearly every pixel.
 MESMA_LIMITS = (-0.05, 1.05, 0.0, 0.8, 0.025, -9999, -9999), (-0.05, 1.05, *[-9999] * 5)
-
-
-def timed(function, *arguments, **options):
-    start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
 
 
 def header(*cells):
@@ -47,7 +43,7 @@ def minerals():
 
 
 def class_scene(library, by, seed, side=100, snr=40, held_out=True):
-    """Shaded mixes of one to three classes, their fractions, and the half to unmix them with."""
+    """Shaded mixes of one to three classes, their abundances, and the half to unmix them with."""
     rng = np.random.default_rng(seed)
     labels, n = library[by].values, side * side
     groups = [rng.permutation(np.flatnonzero(labels == name)) for name in dict.fromkeys(labels)]
@@ -63,12 +59,8 @@ def class_scene(library, by, seed, side=100, snr=40, held_out=True):
     return image(pixels.reshape(side, side, -1).astype(np.float32)), truth, given
 
 
-def rows_of(maps):
-    return maps.values.reshape(len(maps), -1).T
-
-
 def run_mesma(cube, library, by, limits, most_classes, least_gain):
-    """Shade-normalised fractions in the library's order of classes; NaN where it finds no model."""
+    """Shade-normalised abundances in the library's class order; NaN where it finds no model."""
     from mesma.core.mesma import MesmaCore, MesmaModels
 
     names, models = list(dict.fromkeys(library[by].values)), MesmaModels()
@@ -123,7 +115,7 @@ def _compare(cube, truth, library, by, setting):
     result, own_seconds = timed(cube.unmix.abundances, library, by=by)
     theirs, seconds = timed(run_mesma, cube, library, by, *setting)
     modelled = np.isfinite(theirs).all(axis=1)
-    errors = np.abs([theirs - truth, rows_of(result.abundances) - truth])[:, modelled]
+    errors = np.abs([theirs - truth, by_pixel(result.abundances) - truth])[:, modelled]
     means, squares = errors.mean(axis=(1, 2)), np.square(errors).mean(axis=(1, 2))
     return modelled.mean(), *means, *np.sqrt(squares), seconds, own_seconds
 
@@ -160,7 +152,7 @@ def coverage(seeds):
 def _intervals(cube, truth, library, by):
     result = cube.unmix.abundances(library, by=by)
     mean, sd, lower, upper = (
-        rows_of(result[f"abundances{part}"]) for part in ("", "_sd", "_lower", "_upper")
+        by_pixel(result[f"abundances{part}"]) for part in ("", "_sd", "_lower", "_upper")
     )
     held = (lower - 1e-6 <= truth) & (truth <= upper + 1e-6)
     ratio = np.linalg.norm(mean - truth) / np.linalg.norm(sd)
@@ -172,7 +164,7 @@ def stored_scene(name, snr, seed):
     case = stored(name, snr, seed)
     file = np.load(DATA / "scenes" / f"{name}.npz")
     cube = case.cube.isel(band=np.argsort(file["wavelength"]))
-    return cube, list(file["names"]), case.fractions
+    return cube, list(file["names"]), case.abundances
 
 
 def random_scene(k, side, snr, seed, bent=0.0, step=1):
@@ -216,7 +208,7 @@ def sparse(seeds):
 
 def _found(cube, names, truth, library):
     result, seconds = timed(cube.unmix.abundances, library, sparse=True)
-    found = rows_of(result.abundances.reindex(endmember=names, fill_value=0))
+    found = by_pixel(result.abundances.reindex(endmember=names, fill_value=0))
     rmse = np.sqrt(np.mean((found - truth) ** 2))
     return found.sum(axis=1).mean(), result.sizes["endmember"], rmse, seconds
 

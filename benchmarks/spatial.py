@@ -1,7 +1,6 @@
 """The spatial prior and the check of fit: ``python -m benchmarks.spatial [table ...]``."""
 
 import sys
-import time
 import tracemalloc
 from functools import partial
 
@@ -12,8 +11,10 @@ from scipy.ndimage import gaussian_filter
 from scipy.optimize import nnls
 
 import xunmix
+from benchmarks.timing import timed
 from tests.support import scenes
 from tests.support.scenes import Case, image
+from tests.support.scores import by_pixel
 
 BLURS = (0.3, 0.4, 0.5, 0.7, 1.0, 1.5, 2.0)
 
@@ -21,15 +22,15 @@ BLURS = (0.3, 0.4, 0.5, 0.7, 1.0, 1.5, 2.0)
 def remixed(name, snr, shade=0.0):
     """A stored scene's reference maps and spectra, mixed afresh with white noise."""
     case, rng = scenes.stored(name), np.random.default_rng(1)
-    values = (case.fractions @ case.spectra).reshape(case.cube.shape)
+    values = (case.abundances @ case.spectra).reshape(case.cube.shape)
     values = values * np.exp(shade * rng.standard_normal((*values.shape[:2], 1)))
-    return Case(image(scenes.with_noise(values, snr, rng)), case.spectra, case.fractions)
+    return Case(image(scenes.with_noise(values, snr, rng)), case.spectra, case.abundances)
 
 
 def shuffled(case):
-    order = np.random.default_rng(2).permutation(len(case.fractions))
+    order = np.random.default_rng(2).permutation(len(case.abundances))
     values = case.pixels[order].reshape(case.cube.shape)
-    return Case(image(values), case.spectra, case.fractions[order])
+    return Case(image(values), case.spectra, case.abundances[order])
 
 
 def map_cases():
@@ -48,12 +49,8 @@ def map_cases():
         yield f"rough, {maps}", scenes.hard_scene("usgs", 5, maps, (), 3, snr=20), "full"
 
 
-def rows_of(maps):
-    return maps.values.reshape(len(maps), -1).T
-
-
 def error(maps, case):
-    return np.sqrt(np.mean((rows_of(maps) - case.fractions) ** 2))
+    return np.sqrt(np.mean((by_pixel(maps) - case.abundances) ** 2))
 
 
 def best_blur(case, constraint, plain):
@@ -90,8 +87,8 @@ def coverage():
             result = case.cube.unmix.abundances(
                 case.spectra, constraint=constraint, spatial=spatial, uncertainty=True
             )
-            lower, upper = rows_of(result.abundances_lower), rows_of(result.abundances_upper)
-            covered = (lower - 1e-6 <= case.fractions) & (case.fractions <= upper + 1e-6)
+            lower, upper = by_pixel(result.abundances_lower), by_pixel(result.abundances_upper)
+            covered = (lower - 1e-6 <= case.abundances) & (case.abundances <= upper + 1e-6)
             width = (upper - lower).mean()
             cells.append(f"{error(result.abundances, case):.4f}, {covered.mean():.0%}, {width:.3f}")
         print(f"| {name} | {' | '.join(cells)} |")
@@ -122,7 +119,7 @@ def enlarged(k, maps, side, snr=20):
     """A float32 scene of 200 bands whose maps repeat, though its noise does not."""
     case = scenes.hard_scene("usgs", k, maps, (), 3)
     spectra, repeats = case.spectra[:, :200], side // scenes.SIDE
-    tile = (case.fractions @ spectra).reshape(scenes.SIDE, scenes.SIDE, -1)
+    tile = (case.abundances @ spectra).reshape(scenes.SIDE, scenes.SIDE, -1)
     values = np.random.default_rng(0).standard_normal((side, side, 200), np.float32)
     values *= np.sqrt(np.mean(tile**2)) * 10 ** (-snr / 20)
     values += np.tile(tile.astype(np.float32), (repeats, repeats, 1))
@@ -157,12 +154,7 @@ def memory():
 
 
 def cpu_seconds(call, repeats=2):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return min(times)
+    return min(timed(call)[1] for _ in range(repeats))
 
 
 def cost():
@@ -202,9 +194,9 @@ def planted(effects, maps, share, seed):
     rng = np.random.default_rng([seed, 1])
     case = scenes.hard_scene("usgs", 4, maps, effects, seed)
     foreign = scenes.distinct_spectra(scenes.library("usgs"), 1, rng)[0]
-    values, hit = case.pixels, rng.random(len(case.fractions)) < share
+    values, hit = case.pixels, rng.random(len(case.abundances)) < share
     values[hit] += rng.uniform(0.3, 1, (hit.sum(), 1)) * (
-        foreign - case.fractions[hit] @ case.spectra
+        foreign - case.abundances[hit] @ case.spectra
     )
     return image(values.reshape(case.cube.shape)), case.spectra, hit
 

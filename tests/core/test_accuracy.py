@@ -74,7 +74,7 @@ def test_shade_leaves_the_endmembers_at_their_true_length():
 def test_shade_is_not_taken_for_a_dark_material_that_barely_shows():
     rng, spectra = np.random.default_rng(3), simulated(3, n_bands=60).spectra
     spectra[0] = 0.15 * spectra[1:].mean(axis=0) + 0.0036 * rng.standard_normal(60)
-    values = scenes.fraction_maps("patches", 3, rng) @ spectra * rng.lognormal(0, 0.2, (64, 64, 1))
+    values = scenes.abundance_maps("patches", 3, rng) @ spectra * rng.lognormal(0, 0.2, (64, 64, 1))
     result = scenes.image(scenes.with_noise(values, 30, rng)).unmix.nmf(3)
     assert result.brightness_sd == pytest.approx(0.2, abs=0.03)
     assert spectral_angles(result, spectra).mean() < 0.3
@@ -83,10 +83,10 @@ def test_shade_is_not_taken_for_a_dark_material_that_barely_shows():
 def test_a_rare_pure_material_among_well_mixed_ones_keeps_its_spectrum():
     rng = np.random.default_rng(2)
     spectra = simulated(7, n_pixels=1).spectra
-    fractions = np.pad(rng.dirichlet(np.ones(6), 4000), ((0, 0), (0, 1)))
-    fractions[:20] = np.eye(7)[6]
-    values = scenes.with_noise(fractions @ spectra, 35, rng)
-    case = Case(xr.DataArray(values, dims=("pixel", "band")), spectra, fractions)
+    abundances = np.pad(rng.dirichlet(np.ones(6), 4000), ((0, 0), (0, 1)))
+    abundances[:20] = np.eye(7)[6]
+    values = scenes.with_noise(abundances @ spectra, 35, rng)
+    case = Case(xr.DataArray(values, dims=("pixel", "band")), spectra, abundances)
     assert spectral_angles(case.cube.unmix.nmf(7), spectra).max() < 0.6
 
 

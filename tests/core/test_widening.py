@@ -29,19 +29,19 @@ def test_crowded_mixes_are_covered_only_with_widening():
 @pytest.mark.parametrize("concentration", [10, 30])
 def test_a_mixed_background_casts_little_doubt_on_facets_that_pixels_line(concentration):
     rng, spectra = np.random.default_rng(0), simulated(3).spectra
-    fractions = rng.dirichlet(np.full(3, concentration), 1600)
-    fractions[:300] = rng.permuted(np.pad(rng.dirichlet([2, 2], 300), ((0, 0), (0, 1))), axis=1)
-    cube = image(with_noise(fractions @ spectra, 35, rng).reshape(40, 40, -1))
-    held, _, _, width, _ = coverages(Case(cube, spectra, fractions), **QUICK)
+    abundances = rng.dirichlet(np.full(3, concentration), 1600)
+    abundances[:300] = rng.permuted(np.pad(rng.dirichlet([2, 2], 300), ((0, 0), (0, 1))), axis=1)
+    cube = image(with_noise(abundances @ spectra, 35, rng).reshape(40, 40, -1))
+    held, _, _, width, _ = coverages(Case(cube, spectra, abundances), **QUICK)
     assert held > 0.7
     assert width < 0.04
 
 
 def test_a_material_in_one_corner_is_not_judged_by_halves_that_lack_it():
     rng, spectra = np.random.default_rng(0), simulated(3).spectra
-    fractions = np.pad(rng.dirichlet([0.5, 0.5], (40, 40)), ((0, 0), (0, 0), (0, 1)))
-    fractions[:5, :5] = rng.dirichlet([0.1, 0.1, 2], (5, 5))
-    shaded = fractions @ spectra * rng.normal(1, 0.1, (40, 40, 1))
+    abundances = np.pad(rng.dirichlet([0.5, 0.5], (40, 40)), ((0, 0), (0, 0), (0, 1)))
+    abundances[:5, :5] = rng.dirichlet([0.1, 0.1, 2], (5, 5))
+    shaded = abundances @ spectra * rng.normal(1, 0.1, (40, 40, 1))
     assert image(with_noise(shaded, 35, rng)).unmix(3, **QUICK).widening.max() < 1.25
 
 
@@ -52,8 +52,8 @@ def test_two_halves_of_a_real_scene_agree(real_data):
 
 @pytest.mark.parametrize(("concentration", "sign"), [(0.5, 1), (1, 0), (2, -1)])
 def test_crowding_follows_the_concentration(concentration, sign):
-    fractions = np.random.default_rng(0).dirichlet(np.full(4, concentration), 3000)
-    assert (np.sign(crowding(fractions, np.ones_like(fractions))) == sign).all()
+    abundances = np.random.default_rng(0).dirichlet(np.full(4, concentration), 3000)
+    assert (np.sign(crowding(abundances, np.ones_like(abundances))) == sign).all()
 
 
 @pytest.mark.parametrize("side", [1, 3])

@@ -25,10 +25,6 @@ def as_cube(pixels, noise, rng):
     return xr.DataArray(values.reshape(-1, 20, pixels.shape[1]), dims=("y", "x", "band"))
 
 
-def by_pixel(maps):
-    return maps.values.reshape(len(maps), -1).T
-
-
 def assert_chunking_changes_nothing(cube, library, **options):
     cube = cube.astype(np.float32)
     cube[0, 0, 3] = cube[5] = np.nan

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from library_scenes import as_cube, as_library, assert_chunking_changes_nothing, by_pixel, curves
+from library_scenes import as_cube, as_library, assert_chunking_changes_nothing, curves
 from scipy.optimize import nnls
 
 import xunmix
+from tests.support.scores import by_pixel
 
 NAMES = ["soil", "leaf", "roof"]
 

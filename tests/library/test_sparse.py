@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import xarray as xr
-from library_scenes import as_cube, as_library, assert_chunking_changes_nothing, by_pixel, curves
+from library_scenes import as_cube, as_library, assert_chunking_changes_nothing, curves
 
 import xunmix
+from tests.support.scores import by_pixel
 
 PRESENT = [3, 40, 41, 97]
 NAMES = [f"s{place}" for place in PRESENT]

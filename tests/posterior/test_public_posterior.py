@@ -12,7 +12,7 @@ from tests.support.calibration import (
     unmixed,
 )
 from tests.support.efficiency import THINNING, fast_run, gibbs_run, most_ess, worst_ess
-from tests.support.scenes import fraction_maps, image, simulated, with_noise
+from tests.support.scenes import abundance_maps, image, simulated, with_noise
 from xunmix.metrics import spectral_angles
 
 
@@ -62,11 +62,11 @@ def test_noise_free_data_give_the_truth(name):
 @pytest.mark.parametrize("snr", [60, 300])
 def test_clean_pixels_stay_on_their_faces(snr):
     rng = np.random.default_rng(0)
-    fractions = fraction_maps("patches", 4, rng)[::2, ::2]
-    cube = image(with_noise(fractions @ simulated(4, n_bands=40).spectra, snr, rng))
+    abundances = abundance_maps("patches", 4, rng)[::2, ::2]
+    cube = image(with_noise(abundances @ simulated(4, n_bands=40).spectra, snr, rng))
     result = cube.unmix(4)
     assert result.attrs["n_sweeps"] < 1000
-    assert float(result.presence.mean()) == pytest.approx((fractions > 0).mean(), abs=0.005)
+    assert float(result.presence.mean()) == pytest.approx((abundances > 0).mean(), abs=0.005)
 
 
 def test_draws_go_into_arviz():

@@ -26,13 +26,13 @@ def unmixed(cube, spectra, model, **options):
 
 def score_scene(model, seed, **sizes):
     """The shares of true values within 90% intervals, on a scene of uniform abundances."""
-    cube, spectra, fractions = xunmix.datasets.mixtures(seed=seed, **sizes)
+    cube, spectra, abundances = xunmix.datasets.mixtures(seed=seed, **sizes)
     result = unmixed(cube, spectra, model, seed=seed)
-    signal = fractions.values.T @ spectra.values
+    signal = abundances.values.T @ spectra.values
     noise_sd = np.sqrt(np.mean(signal**2)) * 10 ** (-sizes["snr"] / 20)
-    totals, shares = result.unmix.totals(), fractions.values.mean(axis=1)
+    totals, shares = result.unmix.totals(), abundances.values.mean(axis=1)
     return {
-        "abundances": coverage(result, "abundances", fractions),
+        "abundances": coverage(result, "abundances", abundances),
         "endmembers": coverage(result, "endmembers", spectra),
         "noise_sd": coverage(result, "noise_sd", xr.full_like(result.noise_sd, noise_sd)),
         "totals": np.mean((totals.share_lower <= shares) & (shares <= totals.share_upper)),

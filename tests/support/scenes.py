@@ -16,8 +16,8 @@ SIDE = 64
 
 class Case(NamedTuple):
     cube: xr.DataArray
-    spectra: np.ndarray
-    fractions: np.ndarray | None  # (pixel, endmember)
+    spectra: np.ndarray  # (endmember, band)
+    abundances: np.ndarray | None  # (pixel, endmember)
 
     @property
     def pixels(self):
@@ -39,10 +39,10 @@ def stored(name, snr=None, seed=0):
     values = file["cube"] * file.get("scale", 1.0)
     if snr is not None:
         values = with_noise(values, snr, np.random.default_rng(seed))
-    fractions = (
+    abundances = (
         file["abundances"].reshape(-1, len(file["endmembers"])) if "abundances" in file else None
     )
-    return Case(image(values), file["endmembers"], fractions)
+    return Case(image(values), file["endmembers"], abundances)
 
 
 def simulated(k=3, **options):
@@ -73,6 +73,12 @@ def distinct_spectra(spectra, k, rng):
     raise ValueError(f"the library has no {k} distinct spectra")
 
 
+def rare_spectrum(spectra, mix, bump, degrees):
+    """A mix of the spectra plus the part of ``bump`` that no mix has, to lie ``degrees`` away."""
+    bump = bump - bump @ np.linalg.pinv(spectra) @ spectra
+    return mix + bump * np.tan(np.radians(degrees)) * np.linalg.norm(mix) / np.linalg.norm(bump)
+
+
 def smooth_field(rng, depth, length):
     field = gaussian_filter(
         rng.standard_normal((SIDE, SIDE, depth)), (length, length, 0), mode="wrap"
@@ -80,7 +86,7 @@ def smooth_field(rng, depth, length):
     return field / field.std(axis=(0, 1))
 
 
-def fraction_maps(kind, k, rng):
+def abundance_maps(kind, k, rng):
     if kind == "patches":  # regions of one material, with mixed borders
         weights = np.maximum(smooth_field(rng, k, 3) * 1.0, -9)
         weights = np.maximum(weights - weights.max(axis=-1, keepdims=True) + 1, 0)
@@ -99,15 +105,17 @@ def hard_scene(source, k, maps, effects, seed, snr=35):
     n_bands = spectra.shape[1]
     if "dark" in effects:
         spectra[0] *= 0.15
-    fractions = fraction_maps(maps, k - ("rare" in effects), rng)
+    abundances = abundance_maps(maps, k - ("rare" in effects), rng)
     if "rare" in effects:
         rare = np.where(
             rng.random((SIDE, SIDE, 1)) < 0.005, rng.uniform(0.5, 1.3, (SIDE, SIDE, 1)), 0
         )
-        fractions = np.concatenate([fractions * (1 - rare.clip(max=1)), rare.clip(max=1)], axis=-1)
-    values = fractions @ spectra
+        abundances = np.concatenate(
+            [abundances * (1 - rare.clip(max=1)), rare.clip(max=1)], axis=-1
+        )
+    values = abundances @ spectra
     if "variation" in effects:  # each material's spectrum varies smoothly by 4% from place to place
-        for share, spectrum in zip(np.moveaxis(fractions, -1, 0), spectra, strict=True):
+        for share, spectrum in zip(np.moveaxis(abundances, -1, 0), spectra, strict=True):
             modes = gaussian_filter1d(rng.standard_normal((5, n_bands)), n_bands / 15, axis=1)
             modes *= 0.04 / np.sqrt(np.mean(modes**2) * 5)
             values += share[..., None] * (smooth_field(rng, 5, 1.5) @ modes) * spectrum
@@ -124,7 +132,7 @@ def hard_scene(source, k, maps, effects, seed, snr=35):
         hit = rng.random((SIDE, SIDE)) < 0.01
         wild = gaussian_filter1d(rng.standard_normal((hit.sum(), n_bands)), 2, axis=1)
         values[hit] = np.abs(values[hit] * rng.uniform(0.5, 2.5, (hit.sum(), 1)) + level * wild)
-    return Case(image(values), spectra, fractions.reshape(-1, k))
+    return Case(image(values), spectra, abundances.reshape(-1, k))
 
 
 EFFECTS = (

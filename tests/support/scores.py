@@ -7,22 +7,35 @@ from scipy.special import ndtri
 from xunmix.metrics import matched, spectral_angles
 
 
+def by_pixel(maps):
+    """The (pixel, endmember) values of (endmember, ...) maps."""
+    return maps.values.reshape(len(maps), -1).T
+
+
 def angle(found, case):
+    """The mean spectral angle in degrees from the true endmembers."""
     return float(spectral_angles(found, case.spectra).mean())
 
 
 def rmse(result, case, by_peak):
-    """``by_peak`` is the convention of the Samson and Jasper Ridge references."""
+    """The root mean square error of the abundances.
+
+    ``by_peak`` gives them for endmembers scaled to a maximum of one, as the references of Samson
+    and Jasper Ridge do.
+    """
     result = matched(result, case.spectra)
-    fractions = result.abundances.values.reshape(len(case.spectra), -1).T
+    abundances = by_pixel(result.abundances)
     if by_peak:
-        fractions = fractions * np.nanmax(result.endmembers.values, axis=1)
-        fractions /= fractions.sum(axis=1, keepdims=True)
-    return np.sqrt(np.nanmean((fractions - case.fractions) ** 2))
+        abundances = abundances * np.nanmax(result.endmembers.values, axis=1)
+        abundances /= abundances.sum(axis=1, keepdims=True)
+    return np.sqrt(np.nanmean((abundances - case.abundances) ** 2))
 
 
 def agreement(case, side, **options):
-    """The share of endmember values on which the two colours agree, and the intervals' width."""
+    """Fit the black and the white squares of a checkerboard apart, with ``side`` pixels a square.
+
+    Gives the share of endmember values that agree within the 90% intervals, and their width.
+    """
     y, x = np.indices(case.cube.shape[:2]) // side
     black = xr.DataArray((y + x) % 2 == 0, dims=("y", "x"))
     one, other = (
@@ -40,13 +53,13 @@ def relative_width(result):
 
 
 def coverages(case, **options):
-    """Of endmember values, abundances and totals; then the widths of the first two."""
+    """The coverage of endmembers, abundances and totals; then the widths of the first two."""
     result = matched(case.cube.unmix(len(case.spectra), **options), case.spectra)
-    totals, fractions = result.unmix.totals(), case.fractions.T.reshape(result.abundances.shape)
+    totals, abundances = result.unmix.totals(), case.abundances.T.reshape(result.abundances.shape)
     bounds = [
         (result.endmembers_lower, case.spectra, result.endmembers_upper),
-        (result.abundances_lower, fractions, result.abundances_upper + 1e-7),
-        (totals.share_lower, case.fractions.mean(axis=0), totals.share_upper),
+        (result.abundances_lower, abundances, result.abundances_upper + 1e-7),
+        (totals.share_lower, case.abundances.mean(axis=0), totals.share_upper),
     ]
     held = [float(((lower <= true) & (true <= upper)).mean()) for lower, true, upper in bounds]
     width = float((result.abundances_upper - result.abundances_lower).mean())

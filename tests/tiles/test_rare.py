@@ -6,6 +6,7 @@ import xarray as xr
 from counted_cubes import DIMS, scene
 
 import xunmix
+from tests.support.scenes import rare_spectrum
 
 BANDS, PLANTED, DEGREES = 48, 30, 10
 
@@ -20,9 +21,7 @@ def planted(with_rare, at=None):
     pixels[hot, rng.permutation(BANDS)[:PLANTED]] += rng.uniform(2, 20, PLANTED)
     if with_rare:
         mix, bump = spectra.mean(axis=0), np.exp(-(((np.arange(BANDS) - 20) / 3) ** 2))
-        bump -= bump @ np.linalg.pinv(spectra) @ spectra
-        bump *= np.tan(np.radians(DEGREES)) * np.linalg.norm(mix) / np.linalg.norm(bump)
-        spectra = np.vstack([spectra, mix + bump])
+        spectra = np.vstack([spectra, rare_spectrum(spectra, mix, bump, DEGREES)])
         pixels[rare] = spectra[-1] + 0.03 * mix.mean() * rng.standard_normal((PLANTED, BANDS))
     return (
         xr.DataArray(pixels.reshape(1200, 500, BANDS), dims=DIMS).chunk(y=100),

@@ -1,10 +1,16 @@
-"""Clocks and tables for the granule benchmark."""
+"""Clocks and tables for the benchmarks."""
 
 import time
 
 
+def timed(call, *arguments, **options):
+    """What a call gives, and the CPU seconds that it takes."""
+    start = time.process_time()
+    return call(*arguments, **options), time.process_time() - start
+
+
 def seconds(job, options):
-    """The time that a job takes, and what it gives."""
+    """The time that a job takes on the clock that the granule's options choose, and its result."""
     clock = time.process_time if options.cpu else time.perf_counter
     start = clock()
     outcome = job()
