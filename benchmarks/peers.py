@@ -3,7 +3,7 @@
 import numpy as np
 
 from xunmix.core.fit.pure_pixels import pure_pixels
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import Estimator
 from xunmix.core.numerics.pivoting import solve_nonnegative
 
 LOGDET_WEIGHTS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -32,8 +32,7 @@ def logdet_nmf(pixels, k, weight, steps=300):
     spectra = pixels[pure_pixels(pixels, k, "spa", None)].clip(0)
     strength = None
     for _ in range(steps):
-        matrix, offset, cov = LeastSquares.of(spectra).given_sum(0)
-        fractions = solve_nonnegative(pixels @ matrix + offset, cov[None])
+        fractions = Estimator.of(spectra, 0).solve(pixels)
         gram = spectra @ spectra.T + 0.1 * np.eye(k)
         if strength is None:
             error = np.square(pixels - fractions @ spectra).sum()

@@ -7,9 +7,10 @@ from scipy.ndimage import gaussian_filter1d
 
 import xunmix
 from xunmix.calls.maps import maps_of
-from xunmix.core.fit_check.misfits import Law, Part
+from xunmix.core.fit_check.misfits import MisfitLaw, Part
 from xunmix.core.fit_check.pvalues import Tail
-from xunmix.core.mixing.parameters import Learned
+from xunmix.core.mixing.constraints import FULL
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.cube.source import Source
 
 BANDS = np.linspace(0, 1, 60)
@@ -35,14 +36,14 @@ def scene(effects=(), planted=0, seed=0):
     return xr.DataArray(values + sd * rng.standard_normal(values.shape), dims=("pixel", "band"))
 
 
-@pytest.mark.parametrize("law", [Law(), Law(0.5, 2.0, 3.0, 0.7, 12.0)])
+@pytest.mark.parametrize("law", [MisfitLaw(), MisfitLaw(0.5, 2.0, 3.0, 0.7, 12.0)])
 def test_the_table_is_the_f_distribution(law):
     rng = np.random.default_rng(0)
     dimensions, signal = rng.integers(1, 9, 200), rng.uniform(0, 2, 200)
     ratio = rng.uniform(0.1, 8, 200)
     scale = np.minimum(law.least + law.growth * signal, law.most)
     found = Tail(law, np.arange(9)).log_chance(Part(ratio * scale * dimensions, dimensions), signal)
-    expected = stats.f.logsf(ratio, law.share * dimensions, min(law.freedom, 1e7))
+    expected = stats.f.logsf(ratio, law.share * dimensions, min(law.dof, 1e7))
     np.testing.assert_allclose(found, expected, rtol=5e-3, atol=2e-3)
 
 
@@ -106,10 +107,10 @@ def test_a_given_sample_spares_the_scan():
         raise AssertionError("the cube was read")
 
     cube, used = scene(planted=50), np.ones(60, bool)
-    source, learned = Source.of(cube.chunk(pixel=2000)), Learned.plain(SPECTRA, "full", NOISE)
+    source, fitted = Source.of(cube.chunk(pixel=2000)), FittedModel.plain(SPECTRA, FULL, NOISE)
     with dask.config.set(scheduler=refuse):
-        given = maps_of(source, learned, used, 0.9, pixels=cube.values[::-1])
-    for maps in (given, maps_of(source, learned, used, 0.9)):
+        given = maps_of(source, fitted, used, 0.9, pixels=cube.values[::-1])
+    for maps in (given, maps_of(source, fitted, used, 0.9)):
         assert maps["unexplained"][:50].all()
         assert maps["unexplained"][50:].mean() < 0.02
 

@@ -13,7 +13,7 @@ import dask
 import xarray as xr
 
 import xunmix
-from xunmix.core.maps import CONSTRAINTS
+from xunmix.core.mixing.constraints import CONSTRAINTS
 from xunmix.cube.describe import describe_cube
 from xunmix.errors import MissingExtraError, OutputExistsError, UnmixError, UnmixWarning, require
 from xunmix.io.store import check_output

@@ -11,7 +11,6 @@ import numpy as np
 from xunmix.errors import UnmixError
 
 VOLUMES = ("simplex", "subspace", "parallelepiped", "logdet")
-SOLVERS = ("newton", "projected-gradient")
 Auto = Literal["auto"]
 
 

@@ -39,6 +39,8 @@ VARIABLES = {
     "presence": Variable(_MAPS, "probability that the fraction is above zero"),
     "rmse": Variable((PIXELS,), "root mean square residual over the used bands", True),
     "brightness": Variable((PIXELS,), "brightness relative to the mix of endmembers"),
+    "nuisance": Variable(("nuisance_term", PIXELS), "weight of each row of nuisance_basis"),
+    "nuisance_basis": Variable(("nuisance_term", BAND), "spectra that are free in each pixel"),
     "band_used": Variable((BAND,), "whether the band informed the result"),
     "noise_sd": Variable((BAND,), "standard deviation of the noise", True),
     "n_invalid_pixels": Variable((), "pixels left out for NaN, infinite or nodata values"),

@@ -5,10 +5,9 @@ import time
 import numpy as np
 
 import xunmix
-from xunmix.core.fit.methods import fit_point
+from xunmix.core.fit.methods import FitInput, method_for
 from xunmix.core.numerics.mcmc_diagnostics import diagnose
 from xunmix.core.posterior.chain import Chain, dispersed_state
-from xunmix.core.posterior.frames import frame_of
 
 MODEL = xunmix.Model.classic()
 GIBBS_ESS = 100  # a Gibbs run stops at this effective sample size
@@ -26,7 +25,11 @@ def fast_run(scene, seed):
 def gibbs_run(scene, seed, most_seconds):
     """The same for one thinned chain, which is charged for its sweeps alone."""
     rng, pixels = np.random.default_rng(seed), scene.cube.values.astype(float)
-    frame = frame_of(fit_point(pixels, len(scene.endmembers), MODEL, rng, pixels[:0]), MODEL)
+    method, given = (
+        method_for(MODEL),
+        FitInput(pixels, len(scene.endmembers), MODEL, rng, pixels[:0]),
+    )
+    frame = method.frame(method.fit(given), MODEL)
     chain = Chain(frame.target, dispersed_state(frame.target, rng), None, fast=True)
     chain.warm_up(100)  # a free start within the posterior
     chain.fast, parts, seconds = False, [], 0.0

@@ -31,12 +31,12 @@ def classic_target(volume):
         VolumePenalty.named(volume, k, REFERENCE).weighted(GAMMAS[volume]),
         shape_prior(k, size, shaded=False),
         width=0.6 if volume == "logdet" else 1.0,  # so that enough exact draws are accepted
-        absence=np.zeros(k),
+        face_weight=np.zeros(k),
         noise_prior=(4.0, 0.08),
     )
 
 
-def general_target(spread, n_fixed, freedom):
+def default_target(brightness_sd, n_fixed, tail_dof):
     """Faces with learned weights, and bounds that act through a decoder."""
     k, size = REFERENCE.shape
     decoder = np.array([[1, 0.3, -0.4], [0.2, 1, 0.5], [-0.5, 0.2, 1], [0.4, -0.3, 0.3]])
@@ -44,29 +44,31 @@ def general_target(spread, n_fixed, freedom):
         classic_target("logdet"),
         bounds=Bounds.through(decoder, np.linspace(0.3, -0.1, k * 3).reshape(k, 3)),
         volume=VolumePenalty(np.eye(k), None, 1.0, True),
-        shape=shape_prior(k, size, shaded=bool(spread)),
+        shape=shape_prior(k, size, shaded=bool(brightness_sd)),
         width=0.5,
-        absence=np.ones(k),
-        learn_absence=True,
-        spread=spread,
-        freedom=freedom,
+        face_weight=np.ones(k),
+        learn_face_weight=True,
+        brightness_sd=brightness_sd,
+        tail_dof=tail_dof,
         n_fixed=n_fixed,
     )
 
 
 TARGETS = {name: classic_target(name) for name in GAMMAS} | {
-    "faces": general_target(0.0, 0, math.inf),
-    "faces, brightness, tails": general_target(0.25, 0, 4.0),
-    "faces, brightness, tails, fixed": general_target(0.25, 1, 4.0),
+    "faces": default_target(0.0, 0, math.inf),
+    "faces, brightness, tails": default_target(0.25, 0, 4.0),
+    "faces, brightness, tails, fixed": default_target(0.25, 1, 4.0),
 }
 
 
 def _summaries(target, states, scores):
     """Light-tailed functions of the unknowns and the data, by name, for a list of states."""
-    spectra, amounts, precision, variance, absence = map(np.array, zip(*states, strict=True))
-    free, held = spectra[:, target.n_fixed :], amounts > 0
+    spectra, scaled_abundances, precision, variance, face_weight = map(
+        np.array, zip(*states, strict=True)
+    )
+    free, held = spectra[:, target.n_fixed :], scaled_abundances > 0
     edges = spectra[:, 1:] - spectra[:, :1]
-    misfit = np.square(np.array(scores) - amounts.swapaxes(1, 2) @ spectra).sum(axis=2)
+    misfit = np.square(np.array(scores) - scaled_abundances.swapaxes(1, 2) @ spectra).sum(axis=2)
     room = target.bounds.decode(spectra) + target.bounds.offset
     values = {
         "log volume": np.linalg.slogdet(edges @ edges.swapaxes(1, 2))[1],
@@ -76,26 +78,32 @@ def _summaries(target, states, scores):
         "near a bound": (room < 0.1).mean(axis=(1, 2)),
         "log variance": np.log(variance),
         "misfit": (misfit * precision).mean(axis=1) / variance,
-        "first amount": amounts[:, 0].mean(axis=1),
-        "square amount": np.square(amounts).mean(axis=(1, 2)),
-        "near a facet": (held & (amounts < 0.05)).mean(axis=(1, 2)),
+        "first amount": scaled_abundances[:, 0].mean(axis=1),
+        "square amount": np.square(scaled_abundances).mean(axis=(1, 2)),
+        "near a facet": (held & (scaled_abundances < 0.05)).mean(axis=(1, 2)),
     }
-    if target.learn_absence:
-        values["log weight"] = np.log(absence).mean(axis=1)
-        values["first weight"] = absence[:, 0]
+    if target.learn_face_weight:
+        values["log weight"] = np.log(face_weight).mean(axis=1)
+        values["first weight"] = face_weight[:, 0]
         values["held"] = held.mean(axis=(1, 2))
         values["pure"] = (held.sum(axis=1) == 1).mean(axis=1)
-        values["weight where held"] = (absence * held.mean(axis=2)).mean(axis=1)
-    if target.spread:
-        values["brightness"] = amounts.sum(axis=1).mean(axis=1)
-        values["square shade"] = np.square(amounts.sum(axis=1) - 1).mean(axis=1)
-    if target.freedom < math.inf:
+        values["weight where held"] = (face_weight * held.mean(axis=2)).mean(axis=1)
+    if target.brightness_sd:
+        values["brightness"] = scaled_abundances.sum(axis=1).mean(axis=1)
+        values["square shade"] = np.square(scaled_abundances.sum(axis=1) - 1).mean(axis=1)
+    if target.tail_dof < math.inf:
         values["log precision"] = np.log(precision).mean(axis=1)
     return values
 
 
 def _snapshot(state):
-    parts = state.endmembers, state.amounts, state.precision, state.variance, state.absence
+    parts = (
+        state.endmembers,
+        state.scaled_abundances,
+        state.precision,
+        state.variance,
+        state.face_weight,
+    )
     return [np.copy(part) for part in parts]
 
 
@@ -160,7 +168,7 @@ def _trace(target, sweeps, fast, seed):
     return chain.run(sweeps)
 
 
-def segment_target(absence):
+def segment_target(face_weight):
     """Two endmembers in two bands, and five pixels, some of them below zero."""
     reference = np.array([[0.5, 4.0], [4.0, 1.0]])
     return Target(
@@ -170,7 +178,7 @@ def segment_target(absence):
         VolumePenalty.named("parallelepiped", 2, reference).weighted(0.004),
         shape_prior(2, 2, shaded=False),
         width=3.0,
-        absence=np.full(2, absence),
+        face_weight=np.full(2, face_weight),
         noise_prior=None,
     )
 
@@ -201,12 +209,12 @@ def segment_means(target, n_nodes):
         along = ((pixel - spectra[:, 0]) * edge).sum(axis=1) / length
         inside = math.sqrt(2 * math.pi) * (ndtr(length - along) - ndtr(-along)) / length
         inside *= np.exp((along**2 - distances[:, 0]) / 2)
-        mass *= inside + np.exp(-distances / 2) @ target.absence[::-1]
+        mass *= inside + np.exp(-distances / 2) @ target.face_weight[::-1]
     return {name: mass @ each / mass.sum() for name, each in _segment_summaries(spectra).items()}
 
 
-def quadrature_test(absence, sweeps, n_nodes, seed=0):
-    target, scores = segment_target(absence), {}
+def quadrature_test(face_weight, sweeps, n_nodes, seed=0):
+    target, scores = segment_target(face_weight), {}
     drawn = _segment_summaries(_trace(target, sweeps, True, seed).endmembers)
     for name, exact in segment_means(target, n_nodes).items():
         mean, error = _mean_and_error(drawn[name])
@@ -227,8 +235,8 @@ def gibbs_test(name, sweeps, seed=0):
         values = {"log variance": np.log(trace.variance)}
         for k, reach in enumerate(mixes.T):
             values |= {f"reach {k}": reach, f"spread {k}": np.abs(reach - reach.mean())}
-        if target.learn_absence:
-            values["log weight"] = np.log(trace.absence).mean(axis=1)
+        if target.learn_face_weight:
+            values["log weight"] = np.log(trace.face_weight).mean(axis=1)
         return values
 
     fast, plain = _trace(target, sweeps, True, seed), _trace(target, 5 * sweeps, False, seed + 1)

@@ -7,15 +7,17 @@ from typing import Any
 import xarray as xr
 
 from xunmix.accessor.base import Methods
-from xunmix.calls import count as survey
-from xunmix.calls import nmf as blind
-from xunmix.calls import sample as posterior
+from xunmix.calls.count import count
+from xunmix.calls.extract import extract
+from xunmix.calls.nmf import nmf
+from xunmix.calls.options import NmfOptions, SampleOptions
+from xunmix.calls.sample import sample
 from xunmix.core.numerics.blas import one_blas_thread
 from xunmix.core.numerics.jit import compilation_notice
 from xunmix.cube.source import Source
 from xunmix.model import Model
 
-_LEARNED = Model()
+_DEFAULT = Model()
 
 
 class BlindMethods(Methods):
@@ -27,7 +29,7 @@ class BlindMethods(Methods):
         self,
         k: int | None = None,
         *,
-        model: Model = _LEARNED,
+        model: Model = _DEFAULT,
         init: Any = None,
         fixed: Any = None,
         chains: int = 4,
@@ -78,15 +80,15 @@ class BlindMethods(Methods):
         >>> result.abundances_sd.dims, result.attrs["stopped"]
         (('endmember', 'pixel'), 'converged')
         """
-        sampling = posterior.Sampling(chains, draws, interval, moves, pixel_draws)
+        sampling = SampleOptions(chains, draws, interval, moves, pixel_draws)
         with self._fitting(variable) as source:
-            return posterior.sample(source, blind.Request(k, model, init, fixed, seed), sampling)
+            return sample(source, NmfOptions(k, model, init, fixed, seed), sampling)
 
     def nmf(
         self,
         k: int | None = None,
         *,
-        model: Model = _LEARNED,
+        model: Model = _DEFAULT,
         init: Any = None,
         fixed: Any = None,
         solver: str = "newton",
@@ -129,7 +131,7 @@ class BlindMethods(Methods):
         True
         """
         with self._fitting(variable) as source:
-            return blind.nmf(source, blind.Request(k, model, init, fixed, seed, solver))
+            return nmf(source, NmfOptions(k, model, init, fixed, seed, solver))
 
     def count(self, *, seed: int = 0, variable: str | None = None) -> xr.Dataset:
         """Estimate how many materials the cube holds, in one pass.
@@ -152,7 +154,7 @@ class BlindMethods(Methods):
         5
         """
         with self._fitting(variable) as source:
-            return survey.count(source, seed)
+            return count(source, seed)
 
     def extract(
         self, k: int, method: str = "vca", *, seed: int = 0, variable: str | None = None
@@ -181,7 +183,7 @@ class BlindMethods(Methods):
         ('endmember',)
         """
         with self._fitting(variable) as source:
-            return survey.extract(source, k, method, seed)
+            return extract(source, k, method, seed)
 
     @contextmanager
     def _fitting(self, variable: str | None) -> Iterator[Source]:

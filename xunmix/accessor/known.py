@@ -5,8 +5,8 @@ from typing import Any
 import xarray as xr
 
 from xunmix.accessor.base import Methods
-from xunmix.calls import known_spectra
 from xunmix.calls.abundances import abundances
+from xunmix.calls.options import AbundanceOptions
 from xunmix.cube.source import Source
 
 
@@ -77,7 +77,5 @@ class KnownMethods(Methods):
         >>> scene.cube.unmix.abundances(library, by="kind").endmember.values.tolist()
         ['bulk', 'rich']
         """
-        request = known_spectra.Request(
-            constraint, uncertainty, interval, noise, scale, seed, spatial
-        )
-        return abundances(Source.of(self._obj, variable), endmembers, request, by, sparse)
+        options = AbundanceOptions(constraint, uncertainty, interval, noise, scale, seed, spatial)
+        return abundances(Source.of(self._obj, variable), endmembers, options, by, sparse)

@@ -6,8 +6,8 @@ import pandas as pd
 import xarray as xr
 
 from xunmix.accessor.base import Methods
-from xunmix.calls import known_spectra
 from xunmix.calls.abundances import abundances
+from xunmix.calls.options import AbundanceOptions
 from xunmix.cube.source import Source
 from xunmix.result import derived
 from xunmix.result.summary import Summary, summary
@@ -63,10 +63,8 @@ class ResultMethods(Methods):
         result = require_result(self._obj)
         if cube is not None:
             uncertain = "abundances_sd" in result or "endmembers_sd" in result
-            request = known_spectra.Request(
-                None, uncertain, result.attrs.get("interval", 0.9), None, None, 0
-            )
-            result = abundances(Source.of(cube), result, request)
+            options = AbundanceOptions(None, uncertain, result.attrs.get("interval", 0.9))
+            result = abundances(Source.of(cube), result, options)
         return totals(result, zones, interval)
 
     def reconstruct(self) -> xr.DataArray:

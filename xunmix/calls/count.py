@@ -1,25 +1,18 @@
-"""The steps of ``count`` and ``extract``, which need no fit."""
-
-from collections.abc import Hashable
+"""The steps of ``count``, and the check that the pixels have room for k endmembers."""
 
 import numpy as np
 import xarray as xr
 
 from xunmix import arguments
-from xunmix.calls.maps import maps_of, pixel_sample
-from xunmix.calls.nmf import FIT_PIXELS, count_in, require_room
-from xunmix.core.fit.methods import purest_pixels
-from xunmix.core.fit.pure_pixels import METHODS
-from xunmix.core.mixing.parameters import Learned
+from xunmix.core.fit.methods import DefaultMethod
+from xunmix.core.fit.model_order import Count, count_materials, most_endmembers
 from xunmix.core.numerics.jit import Array
-from xunmix.cube.source import Source
-from xunmix.result.build import assemble
-
-_SEARCHED_PIXELS = 65536
+from xunmix.cube.source import Sample, Source
+from xunmix.errors import UnmixError
 
 
 def count(source: Source, seed: int) -> xr.Dataset:
-    sample = source.sample(FIT_PIXELS, arguments.whole_number("seed", seed, 0), 2)
+    sample = source.sample(DefaultMethod.n_pixels, arguments.whole_number("seed", seed, 0), 2)
     found = count_in(sample)
     rows = {
         "n_endmembers": ((), found.n_endmembers, "number of materials"),
@@ -39,31 +32,27 @@ def count(source: Source, seed: int) -> xr.Dataset:
     )
 
 
-def extract(source: Source, k: int, method: str, seed: int) -> xr.Dataset:
-    k = arguments.n_endmembers(k)
-    arguments.one_of("method", method, METHODS)
-    sample = source.sample(_SEARCHED_PIXELS, arguments.whole_number("seed", seed, 0), k)
-    require_room(sample, k, sample.values[:0])
-    rows = purest_pixels(sample.values, k, method, np.random.default_rng(seed))
-    rows = rows[np.argsort(-sample.values[rows].mean(axis=1))]
-    learned = Learned.plain(sample.values[rows], "full", 1.0)
-    values = {"endmembers": learned.endmembers}
-    values["pixel_sample"] = pixel_sample(learned, sample.values[sample.n_rare :])
-    values |= maps_of(source, learned, sample.used, None)
-    attrs = {"method": f"extract ({method})", "constraint": "full", "seed": int(seed)}
-    attrs |= {"n_fit_pixels": len(sample.values), "input_fingerprint": sample.fingerprint}
-    names = [f"em{i + 1}" for i in range(k)]
-    coords = _whereabouts(source, sample.position[rows])
-    return assemble(source, sample.used, names, values, attrs, endmember_coords=coords)
+def count_in(sample: Sample) -> Count:
+    require_room(sample, 2, sample.values[:0])
+    return count_materials(sample.values, arguments.MOST_ENDMEMBERS)
 
 
-def _whereabouts(source: Source, position: Array) -> dict[Hashable, xr.Variable]:
-    """``pixel_<name>`` for each pixel dimension, and for each coordinate along them."""
-    dims = source.layout.pixel_dims
-    indices = np.unravel_index(position, source.pixels.shape[:-1])
-    picked = source.cube.isel(
-        {dim: xr.Variable("endmember", at) for dim, at in zip(dims, indices, strict=True)}
-    )
-    found = dict(zip(dims, indices, strict=True))
-    found |= {name: c.values for name, c in picked.coords.items() if c.dims == ("endmember",)}
-    return {f"pixel_{name}": xr.Variable("endmember", values) for name, values in found.items()}
+def require_room(sample: Sample, k: int, fixed: Array) -> None:
+    """Refuse more endmembers than the pixels could hold even without noise."""
+    n_pixels, n_bands = sample.values.shape
+    if n_pixels < k:
+        raise UnmixError(
+            f"{k} endmembers need at least {k} valid pixels, and the cube has {n_pixels}. "
+            "Use more of the scene, or map known spectra with abundances()."
+        )
+    most = most_endmembers(sample.values, fixed)
+    if most == 1:
+        raise UnmixError(
+            "The cube is constant: all its valid pixels are the same, so there is nothing to "
+            "unmix. Check the selection, and how the file was read."
+        )
+    if k > most:
+        raise UnmixError(
+            f"k={k} is more endmembers than the data can hold: over {n_bands} used bands, the "
+            f"pixels are exact mixes of {most}. Use k={most} or fewer, or leave k out."
+        )

@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from xunmix.arguments import MOST_ENDMEMBERS
 from xunmix.core.fit.known_endmembers import dependent_spectra
+from xunmix.core.mixing.constraints import FULL
 from xunmix.core.numerics.jit import Array
 from xunmix.cube.source import Sample, Source
 from xunmix.errors import UnmixError
@@ -75,7 +76,7 @@ def check_given(k: int, fixed: GivenSpectra, start: GivenSpectra) -> None:
     if len(start) not in (0, k):
         raise UnmixError(f"init= has {len(start)} distinct spectra, but k={k}. Give one for each.")
     for name, spectra in (("fixed", fixed), ("init", start)):
-        if len(spectra) and len(dependent_spectra(spectra.values, "full")):
+        if len(spectra) and len(dependent_spectra(spectra.values, FULL)):
             raise UnmixError(
                 f"In {name}=, one spectrum is a mix of the others. Replace or drop it."
             )

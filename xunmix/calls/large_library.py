@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xunmix import arguments
 from xunmix.calls.class_labels import group_spectra
 from xunmix.calls.given_noise import given_noise
-from xunmix.calls.known_spectra import MOST_KNOWN, Known, Request, meet_cube
+from xunmix.calls.known_spectra import MOST_KNOWN, Known, meet_cube
+from xunmix.calls.mixing import require_plain
+from xunmix.calls.options import AbundanceOptions
 from xunmix.core.library.class_errors import learn_errors
-from xunmix.core.library.classes import pose_classes
+from xunmix.core.library.classes import make_classes
 from xunmix.core.library.library_maps import ClassMaps, SparseMaps
 from xunmix.core.library.problem import Library, band_weights
 from xunmix.core.library.pruning import choose_spectra
-from xunmix.core.maps import CONSTRAINTS
+from xunmix.core.mixing.constraints import CONSTRAINTS, FULL, SCALED, Constraint
 from xunmix.core.numerics.jit import Array, compilation_notice
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
@@ -26,23 +27,25 @@ _CLASS_PIXELS, _SPARSE_PIXELS = 768, 4096
 _SECOND_STEP = "pass the result's .endmembers to abundances() with that argument"
 
 
-def by_class(source: Source, aligned: Aligned, request: Request, by: object) -> xr.Dataset:
-    constraint = _constraint(request, "by=", ("scaled", "full"))
-    if request.spatial not in (None, 0):
+def by_class(source: Source, aligned: Aligned, options: AbundanceOptions, by: object) -> xr.Dataset:
+    constraint = _constraint(options, "by=", SCALED, normalised=True)
+    if options.spatial not in (None, 0):
         raise UnmixError(f"by= has no spatial prior. Leave spatial= out, or {_SECOND_STEP}.")
     grouping = group_spectra(aligned, by)
-    known, library, noise_sd = _pose(source, aligned, request, constraint, _CLASS_PIXELS)
+    known, library, noise_sd = _prepare(source, aligned, options, constraint, _CLASS_PIXELS)
     pixels = known.sample.values[known.sample.n_rare :]
-    uncertain = request.uncertainty is None or bool(request.uncertainty)
+    uncertain = options.uncertainty is None or bool(options.uncertainty)
     with compilation_notice():
-        classes = pose_classes(library, grouping.labels, pixels, constraint == "scaled", noise_sd)
+        classes = make_classes(
+            library, grouping.labels, pixels, constraint.has_brightness, noise_sd
+        )
         errors = (
-            learn_errors(classes, pixels, request.interval, request.seed) if uncertain else None
+            learn_errors(classes, pixels, options.interval, options.seed) if uncertain else None
         )
     kernel = ClassMaps(classes, errors, constraint, known.sample.used, source.nodata)
     values = make_maps(source, kernel) | {"endmembers": classes.typical_spectra(pixels)}
-    attrs = _attrs(known, constraint, request) | {"by": str(grouping.column)}
-    attrs |= {"interval": request.interval} if uncertain else {}
+    attrs = _attrs(known, constraint, options) | {"by": str(grouping.column)}
+    attrs |= {"interval": options.interval} if uncertain else {}
     return assemble(
         source,
         known.sample.used,
@@ -54,16 +57,16 @@ def by_class(source: Source, aligned: Aligned, request: Request, by: object) -> 
     )
 
 
-def sparse(source: Source, aligned: Aligned, request: Request) -> xr.Dataset:
+def sparse(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dataset:
     name = f"Sparse unmixing (sparse=True, and the default past {MOST_KNOWN} spectra or the bands)"
-    constraint = _constraint(request, name, ("full", "scaled", "nonnegative"))
-    if request.uncertainty or request.spatial not in (None, 0):
+    constraint = _constraint(options, name, FULL, normalised=False)
+    if options.uncertainty or options.spatial not in (None, 0):
         raise UnmixError(
-            f"{name} takes no {'uncertainty' if request.uncertainty else 'spatial'}=. Use by= "
+            f"{name} takes no {'uncertainty' if options.uncertainty else 'spatial'}=. Use by= "
             f"for classes, or unmix without it and then {_SECOND_STEP}."
         )
-    known, library, noise_sd = _pose(source, aligned, request, constraint, _SPARSE_PIXELS)
-    library = library.summing_to_one() if constraint == "full" else library
+    known, library, noise_sd = _prepare(source, aligned, options, constraint, _SPARSE_PIXELS)
+    library = library.summing_to_one() if constraint.fixed_sum else library
     with compilation_notice():
         kept, price = choose_spectra(library, known.sample.values, noise_sd, MOST_KNOWN)
     library = replace(library, spectra=library.spectra[kept])
@@ -81,35 +84,49 @@ def sparse(source: Source, aligned: Aligned, request: Request) -> xr.Dataset:
         known.sample.used,
         names,
         values,
-        _attrs(known, constraint, request),
+        _attrs(known, constraint, options),
         notes=[*known.notes, note],
         cautions=[crowded] if MOST_KNOWN == len(kept) < len(aligned.names) else [],
         endmember_coords=coords,
     )
 
 
-def _constraint(request: Request, job: str, allowed: tuple[str, ...]) -> str:
-    """The first that is allowed is the default."""
-    constraint = arguments.one_of("constraint", request.constraint or allowed[0], CONSTRAINTS)
-    if constraint not in allowed:
-        raise UnmixError(f"{job} cannot work with constraint={constraint!r}. Use one of {allowed}.")
+def _constraint(
+    options: AbundanceOptions, job: str, default: Constraint, normalised: bool
+) -> Constraint:
+    """The solver for libraries needs abundances that are non-negative, and classes a sum of one."""
+    constraint = options.constraint_or(default)
+    able = [
+        each.name
+        for each in dict.fromkeys([default, *CONSTRAINTS.values()])
+        if each.nonnegative and (each.normalised or not normalised)
+    ]
+    if constraint.name not in able:
+        raise UnmixError(
+            f"{job} cannot work with constraint={constraint.name!r}. Use one of {tuple(able)}."
+        )
     return constraint
 
 
-def _pose(
-    source: Source, aligned: Aligned, request: Request, constraint: str, n_pixels: int
+def _prepare(
+    source: Source,
+    aligned: Aligned,
+    options: AbundanceOptions,
+    constraint: Constraint,
+    n_pixels: int,
 ) -> tuple[Known, Library, float | None]:
     """The library in the cube's units, and the noise of its weighted bands if that was given."""
-    if np.ndim(request.noise) > 1:
+    require_plain(options.mixing, "Class and sparse unmixing")
+    if np.ndim(options.noise) > 1:
         raise UnmixError(
             "Class and sparse unmixing take one noise for each band, not one for each value. "
             "Pass the noise's median over the pixels."
         )
-    noise = given_noise(request.noise, source)
+    noise = given_noise(options.noise, source)
     aligned = replace(aligned, covered=aligned.covered & noise.covered)
-    known = meet_cube(source, aligned, request.scale, None)
+    known = meet_cube(source, aligned, options.scale, None)
     # A pixel holds few spectra, so constant bands can go however large the library is.
-    sample = source.sample(n_pixels, request.seed, 2, aligned.covered)
+    sample = source.sample(n_pixels, options.seed, 2, aligned.covered)
     known = known._replace(
         sample=sample._replace(values=np.ascontiguousarray(sample.values, float))
     )
@@ -120,15 +137,15 @@ def _pose(
     return known, Library(spectra, 1 / noise.by_band[known.sample.used]), 1.0
 
 
-def _require_light(names: list[str], spectra: Array, constraint: str) -> None:
+def _require_light(names: list[str], spectra: Array, constraint: Constraint) -> None:
     black = [name for name, row in zip(names, spectra, strict=True) if not row.any()]
-    if black and (constraint != "full" or len(black) == len(names)):
+    if black and (not constraint.fixed_sum or len(black) == len(names)):
         raise UnmixError(
             f"The spectra {black} are zero, and cannot be told from a free brightness. Leave them "
             'out with .drop_sel(endmember=[...]), or pass constraint="full" to map them as shade.'
         )
 
 
-def _attrs(known: Known, constraint: str, request: Request) -> dict[str, Any]:
-    attrs = {"method": "abundances", "constraint": constraint, "scale": float(known.factor)}
-    return attrs | {"seed": int(request.seed), "input_fingerprint": known.sample.fingerprint}
+def _attrs(known: Known, constraint: Constraint, options: AbundanceOptions) -> dict[str, Any]:
+    attrs = {"method": "abundances", "constraint": constraint.name, "scale": float(known.factor)}
+    return attrs | {"seed": int(options.seed), "input_fingerprint": known.sample.fingerprint}

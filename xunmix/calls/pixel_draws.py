@@ -4,12 +4,12 @@ import numpy as np
 import xarray as xr
 
 from xunmix import schema
-from xunmix.core.maps import PixelModel
-from xunmix.core.mixing.parameters import Learned
+from xunmix.core.maps.linearised import Linearised, kernel_bands
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import affine
+from xunmix.core.numerics.linalg import affine
 from xunmix.core.pixels.projection import STRIP_PIXELS, Projector
-from xunmix.core.posterior.abundance_draws import draw_fractions
+from xunmix.core.posterior.abundance_draws import draw_abundances
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
 from xunmix.tiles.apply import map_pixels
@@ -22,9 +22,9 @@ class _Scores:
 
     strip_pixels = STRIP_PIXELS
 
-    def __init__(self, model: PixelModel, used: Array, nodata: tuple[float, ...]) -> None:
+    def __init__(self, model: FittedModel, used: Array, nodata: tuple[float, ...]) -> None:
         self.projector = Projector.spanning(
-            model.encoder, model.endmembers.mean(axis=0), used, nodata
+            model.encoder, model.vertices.mean(axis=0), used, nodata
         )
         self.matrix, self.offset = self.projector.linear(model.encoder)
         self.layers: dict[str, int | None] = {"scores": len(model.encoder)}
@@ -45,15 +45,17 @@ def check_size(source: Source, n_draws: int, k: int) -> None:
 
 
 def with_pixel_draws(
-    result: xr.Dataset, source: Source, learned: Learned, used: Array, rng: np.random.Generator
+    result: xr.Dataset, source: Source, fitted: FittedModel, used: Array, rng: np.random.Generator
 ) -> xr.Dataset:
-    model, shape = learned.pixel_model(), np.asarray(learned.draws).shape
+    model, shape = fitted.linearised(), np.asarray(fitted.draws).shape
     check_size(source, shape[0] * shape[1], shape[2])
-    kernel = _Scores(model, used, source.nodata)
-    scores = np.asarray(map_pixels(kernel, source.pixels)).reshape(len(model.encoder), -1).T
+    space = fitted.space
+    kernel = _Scores(model, *kernel_bands(space, used, source.nodata))
+    on_cube = kernel if space.is_plain else Linearised(kernel, space, used, source.nodata)
+    scores = np.asarray(map_pixels(on_cube, source.pixels)).reshape(len(model.encoder), -1).T
     valid = ~np.isnan(scores[:, 0])
     draws = np.full((shape[0] * shape[1], shape[2], len(valid)), np.nan, np.float32)
-    draws[..., valid] = draw_fractions(model, scores[valid] + kernel.offset, rng)
+    draws[..., valid] = draw_abundances(model, scores[valid] + kernel.offset, rng)
     like = result["abundances"]
     attrs = like.attrs | {"long_name": schema.VARIABLES["abundances_draws"].description}
     values = draws.reshape(*shape[:2], *like.shape)

@@ -11,14 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection
 
 from xunmix import arguments
-from xunmix.calls.maps import pixel_sample
-from xunmix.core.mixing.parameters import Learned
+from xunmix.core.mixing.constraints import FULL
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.errors import UnmixError
 from xunmix.plot.labels import legend
 from xunmix.plot.materials import Colors, Material, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.spectra import endmember_table
 from xunmix.plot.view import View, view_of
+from xunmix.result.parameters import pixel_sample
 
 _MOST_PIXELS, _MOST_DRAWS = 2000, 600
 _MOST_NAMED = 4  # the names of more vertices would overlap
@@ -98,7 +99,7 @@ def _draws_as_abundances(
     """For each endmember, its draws as (draw, endmember) unconstrained abundances."""
     if "endmembers_draws" not in result:
         return []
-    model = Learned.plain(spectra.values[:, used], "full", 1.0)
+    model = FittedModel.plain(spectra.values[:, used], FULL, 1.0)
     draws = result["endmembers_draws"].transpose("endmember", ..., spectra.dims[1]).values
     flat = draws.reshape(len(draws), -1, len(used))
     return [pixel_sample(model, _at_most(own, _MOST_DRAWS)[:, used]) for own in flat]

@@ -1,13 +1,14 @@
 """The reference of the check of fit: learned from a cube, and as a result's variables and back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xunmix.core.fit_check.misfits import Law, Reference
+from xunmix.core.fit_check.misfits import MisfitLaw, Reference
 from xunmix.core.fit_check.null_model import MOST_PIXELS, learn_reference
-from xunmix.core.mixing.parameters import Learned
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
 from xunmix.core.pixels.validity import blank_fills, complete_pixels
 from xunmix.cube.source import Source
@@ -15,13 +16,18 @@ from xunmix.tiles.scan import scan
 
 
 def scene_reference(
-    source: Source, learned: Learned, used: Array, pixels: Array | None
+    source: Source, fitted: FittedModel, used: Array, pixels: Array | None
 ) -> Reference:
     if pixels is None:
         summary = scan(source.pixels, source.nodata, used, MOST_PIXELS, 0)
         pixels = blank_fills(summary.uniform.values[:, used], source.nodata)
         pixels = pixels[complete_pixels(pixels)]
-    return learn_reference(learned.endmembers, learned.noise_sd, learned.constraint, pixels)
+    space, model = fitted.space, fitted.linearised()
+    pixels = space.coordinates(pixels)
+    pixels = pixels if space.is_plain else pixels[np.isfinite(pixels).all(axis=1)]
+    reference = learn_reference(model.endmembers, model.noise_sd, model.constraint, pixels)
+    patterns = space.cube_shifts(reference.patterns, fitted.typical_spectrum)
+    return replace(reference, patterns=patterns)
 
 
 def reference_variables(reference: Reference) -> dict[str, Any]:
@@ -37,4 +43,6 @@ def stored_reference(
         return None
     patterns = spectral.get("fit_patterns", np.empty((0, len(used))))[:, used] * factor
     tails = result["fit_tails"].transpose("fit_part", "fit_term").values
-    return Reference(patterns, float(result["fit_shade_sd"]), tuple(Law(*row) for row in tails))
+    return Reference(
+        patterns, float(result["fit_shade_sd"]), tuple(MisfitLaw(*row) for row in tails)
+    )

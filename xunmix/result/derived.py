@@ -3,29 +3,49 @@
 import xarray as xr
 
 from xunmix import schema
+from xunmix.core.mixing.laws import LINEAR
 from xunmix.errors import UnmixError
 from xunmix.result.intact import intact
+from xunmix.result.parameters import stored_law
 
 _TILE_VALUES = 2**23
 
 
 def reconstruct(result: xr.Dataset) -> xr.DataArray:
     result = intact(result, "abundances", "endmembers")
-    amounts, spectra = result["abundances"], result["endmembers"].compute().astype("float32")
+    scaled_abundances, spectra = (
+        result["abundances"],
+        result["endmembers"].compute().astype("float32"),
+    )
     if "brightness" in result.data_vars:
-        amounts = amounts * result["brightness"]
+        scaled_abundances = scaled_abundances * result["brightness"]
     # A tile of the cube is larger than a tile of the maps by bands over endmembers.
     room, chunks = _TILE_VALUES // (spectra.size // spectra.sizes["endmember"]), {}
-    for dim in reversed([dim for dim in amounts.dims if dim != "endmember"]):
-        chunks[dim] = max(min(max(amounts.chunksizes.get(dim, [amounts.sizes[dim]])), room), 1)
+    for dim in reversed([dim for dim in scaled_abundances.dims if dim != "endmember"]):
+        chunks[dim] = max(
+            min(max(scaled_abundances.chunksizes.get(dim, [scaled_abundances.sizes[dim]])), room), 1
+        )
         room //= chunks[dim]
-    cube = xr.dot(amounts.chunk(chunks | {"endmember": -1}), spectra.chunk(), dim="endmember")
+    # This is LinearSpace.forward on labelled, lazy arrays.
+    law = stored_law(result)
+    cube = _product(
+        scaled_abundances, spectra.copy(data=law.to_linear(spectra.values)), "endmember", chunks
+    )
+    if "nuisance" in result:
+        basis = result["nuisance_basis"].astype("float32")
+        cube = cube + _product(result["nuisance"], basis, "nuisance_term", chunks)
+    if law != LINEAR:
+        cube = cube.copy(data=cube.data.map_blocks(law.from_linear, dtype=cube.dtype))
     inherited = {
         "units": spectra.attrs.get("units"),
         "grid_mapping": result["abundances"].attrs.get("grid_mapping"),
     }
     attrs = {name: value for name, value in inherited.items() if value}
     return cube.rename("modelled").drop_attrs(deep=False).assign_attrs(attrs)
+
+
+def _product(maps: xr.DataArray, spectra: xr.DataArray, dim: str, chunks: dict) -> xr.DataArray:
+    return xr.dot(maps.chunk(chunks | {dim: -1}), spectra.chunk(), dim=dim)
 
 
 def draws(result: xr.Dataset) -> xr.Dataset:

@@ -21,10 +21,10 @@ def fit_notes(fit: PointFit, model: Model, sample: Sample) -> list[str]:
     return notes
 
 
-def doubt_cautions(fit: PointFit, order: Array, names: list[str]) -> list[str]:
+def unsettled_cautions(fit: PointFit, order: Array, names: list[str]) -> list[str]:
     surplus, rivalled = (
         ", ".join(np.array(names)[flags[order]])
-        for flags in (fit.doubts.surplus, fit.doubts.rivalled)
+        for flags in (fit.unsettled.surplus, fit.unsettled.rivalled)
     )
     cautions = []
     if surplus:

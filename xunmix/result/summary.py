@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xunmix import schema
+from xunmix.core.fit.methods import method_for
 from xunmix.core.mixing.prior import AbundancePrior
 from xunmix.model import Model
 from xunmix.result.intact import intact
@@ -59,8 +60,10 @@ def summary(result: xr.Dataset) -> Summary:
     if "endmembers_sd" in result:
         columns["typical_sd"] = result["endmembers_sd"].compute().median([band]).values
     if "face_weight" in result and result.sizes["endmember"] == result.attrs.get("n_endmembers"):
-        spread = min(float(result["brightness_sd"]), 1.0)
-        columns["absent_from"] = AbundancePrior(result["face_weight"].values, spread).absent_share()
+        brightness_sd = min(float(result["brightness_sd"]), 1.0)
+        columns["absent_from"] = AbundancePrior(
+            result["face_weight"].values, brightness_sd
+        ).absent_share()
     columns |= {name: result[name].values for name in _COLUMNS if name in result}
     lines = [result.attrs.get(name, "").splitlines() for name in ("warnings", "notes")]
     return Summary(
@@ -73,7 +76,7 @@ def _fit_facts(result: xr.Dataset) -> dict[str, str]:
     facts = {"method": str(attrs.get("method", "unknown"))}
     if "model" in attrs:
         model = Model.from_json(attrs["model"])
-        facts["model"] = f"classic, {model.volume} volume" if model.is_classic else "general"
+        facts["model"] = method_for(model).label(model)
     facts["bands"] = f"{used.sum()} of {used.size} used"
     if "rmse" in result:
         facts["pixels"] = f"{result['rmse'].size}"
@@ -95,7 +98,7 @@ def _learned_facts(result: xr.Dataset) -> dict[str, str]:
     if "brightness_sd" not in result:
         return {}
     noise = result["noise_sd"].values[result["band_used"].values]
-    shade, freedom, scatter = (
+    shade, tail_dof, scatter = (
         float(result[n]) for n in ("brightness_sd", "tail_freedom", "scatter_sd")
     )
     by_band = f", from {noise.min():.3g} to {noise.max():.3g} by band" if np.ptp(noise) else ""
@@ -103,7 +106,7 @@ def _learned_facts(result: xr.Dataset) -> dict[str, str]:
         "noise": f"sd {np.median(noise):.3g}{by_band}",
         "brightness": "free" if shade == math.inf else f"sd {shade:.2g}" if shade else "constant",
         "scatter": f"sd {scatter:.3g} along its strongest direction" if scatter else "none",
-        "tails": f"Student t, {freedom:g} degrees of freedom" if freedom < math.inf else "normal",
+        "tails": f"Student t, {tail_dof:g} degrees of freedom" if tail_dof < math.inf else "normal",
     }
     if "spatial_strength" in result:
         facts["spatial"] = f"strength {float(result['spatial_strength']):.3g}"

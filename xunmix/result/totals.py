@@ -12,10 +12,12 @@ from scipy.special import ndtri
 
 from xunmix import arguments, schema
 from xunmix.core.maps.zone_sums import Sums, shift_of_totals, sum_zones
+from xunmix.core.mixing.constraints import NONNEGATIVE
 from xunmix.core.numerics.jit import Array
 from xunmix.cube.georef import pixel_area
 from xunmix.errors import UnmixError
 from xunmix.result.intact import intact
+from xunmix.result.parameters import stored_constraint, stored_space
 from xunmix.result.zones import zone_codes
 from xunmix.tiles.progress import compute
 
@@ -27,11 +29,11 @@ def totals(result: xr.Dataset, zones: Any, interval: float | None) -> pd.DataFra
     level = arguments.interval_level(
         result.attrs.get("interval", 0.9) if interval is None else interval
     )
-    fractions = result["abundances"].transpose(..., "endmember")
-    pixel = fractions.isel(endmember=0, drop=True)
+    abundances = result["abundances"].transpose(..., "endmember")
+    pixel = abundances.isel(endmember=0, drop=True)
     codes, labels = zone_codes(zones, pixel)
     area = pixel_area(result) if pixel.ndim > 1 else None
-    sums = _sums(result, fractions, codes, xr.DataArray(area[0] if area else 1.0), len(labels))
+    sums = _sums(result, abundances, codes, xr.DataArray(area[0] if area else 1.0), len(labels))
     if not sums.weight.any():
         raise UnmixError("No valid pixel lies in these zones. Check the mask and its coordinates.")
     columns = {"share": sums.total}
@@ -50,16 +52,20 @@ def totals(result: xr.Dataset, zones: Any, interval: float | None) -> pd.DataFra
 
 
 def _sums(
-    result: xr.Dataset, fractions: xr.DataArray, codes: xr.DataArray, area: xr.DataArray, count: int
+    result: xr.Dataset,
+    abundances: xr.DataArray,
+    codes: xr.DataArray,
+    area: xr.DataArray,
+    count: int,
 ) -> Sums:
     names = [name for name in ("abundances_sd", "presence") if name in result]
     maps = [
-        result[name].variable.transpose(*fractions.dims).data for name in ["abundances", *names]
+        result[name].variable.transpose(*abundances.dims).data for name in ["abundances", *names]
     ]
     # Codes and areas keep their own small shapes until a tile is added up.
-    small = [each.variable.set_dims(fractions.dims).data for each in (codes, area)]
+    small = [each.variable.set_dims(abundances.dims).data for each in (codes, area)]
     respond = "endmembers_draws" in result and "abundances_sd" in result
-    if fractions.chunks is None:
+    if abundances.chunks is None:
         return _sum_tile(count, respond, *map(np.asarray, [*small, *maps]))
     chunks = maps[0].chunks[:-1]
     blocks = np.broadcast_arrays(*(_tiles(each, chunks) for each in [*small, *maps]))
@@ -89,8 +95,9 @@ def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
     if "endmembers_draws" in result or result.attrs.get("method") == "sample":
         variance += shift_of_totals(sums, _whitened_draws(result)).var(axis=0)
     sd, reach = np.sqrt(variance), ndtri(0.5 + level / 2)
-    bounded = result.attrs.get("constraint") != "none"
-    most = sums.weight[:, None] if result.attrs.get("constraint") in ("full", "scaled") else np.inf
+    constraint = stored_constraint(result, NONNEGATIVE)
+    bounded = constraint.nonnegative
+    most = sums.weight[:, None] if bounded and constraint.normalised else np.inf
     return {
         "share_sd": sd,
         "share_lower": np.maximum(sums.total - reach * sd, 0 if bounded else -np.inf),
@@ -114,5 +121,9 @@ def _whitened_draws(result: xr.Dataset) -> Array:
         )
     used = result["band_used"].values
     draws = result["endmembers_draws"].transpose(..., "endmember", schema.band_dim(result)).values
+    draws = draws[..., used].reshape(-1, k, used.sum())
     metric = np.hypot(result["noise_sd"].values, float(result["scatter_sd"]))[used]
-    return draws[..., used].reshape(-1, k, used.sum()) / metric
+    terms = result.get("nuisance_basis")
+    basis = None if terms is None else terms.transpose("nuisance_term", ...).values
+    space = stored_space(result, basis, used)
+    return space.coordinates(draws) / space.linear_noise(metric, space.even_mix(draws.mean(axis=0)))

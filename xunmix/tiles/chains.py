@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import dask
 
-from xunmix.core.posterior.run import Bout, Runner, advance
+from xunmix.core.posterior.run import ChainState, Runner, advance
 from xunmix.core.posterior.target import Target
 from xunmix.tiles.progress import bar
 
@@ -17,12 +17,16 @@ def chain_runner() -> Iterator[Runner]:
     with bar(None, "Sampling", unit="sweeps") as meter:
 
         def run(
-            target: Target, bouts: Sequence[Bout], fast: bool, n_draws: int, sweeps_each: int
-        ) -> Sequence[Bout]:
+            target: Target,
+            chain_states: Sequence[ChainState],
+            fast: bool,
+            n_draws: int,
+            sweeps_each: int,
+        ) -> Sequence[ChainState]:
             shared = _opaque(target)
             tasks = [
-                dask.delayed(advance)(shared, _opaque(bout), fast, n_draws, sweeps_each)
-                for bout in bouts
+                dask.delayed(advance)(shared, _opaque(chain_state), fast, n_draws, sweeps_each)
+                for chain_state in chain_states
             ]
             done = dask.compute(*tasks)
             meter.update(n_draws * max(sweeps_each, 1))

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xunmix.core.fit.annealing import noise_inflations
 from xunmix.core.fit.newton import Curvature
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import Estimator
 from xunmix.core.mixing.volume import VolumePenalty
-from xunmix.core.noise import variance as noise
-from xunmix.core.noise.subspace import plane_noise_variance
+from xunmix.core.noise.variance import QUIETEST, is_signed, plane_noise_variance
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import face_covariances, solve_nonnegative
+from xunmix.core.numerics.linalg import principal_axes, rms
+from xunmix.core.numerics.pivoting import face_covariances
 from xunmix.model import Model
 
 # Pixels that noise carries over a face pull it outward as (N / 4) log(volume) pulls it inward,
@@ -23,7 +24,6 @@ _MOST_STEPS = 300
 _SETTLED = 1e-6
 _CRAWL_STEPS, _CRAWL_GAIN = 20, 0.5  # a direction that the data leave open gains no faster
 _FLATTEST = 0.01  # a ridge, in noise variances, that keeps log J bounded below
-_SHARPEST_START = 0.01
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,17 @@ class Objective:
     n_fixed: int
 
     def at(self, endmembers: Array) -> "Point":
-        matrix, offset, cov = LeastSquares.of(endmembers).given_sum(0)
-        fractions = solve_nonnegative(self.pixels @ matrix + offset, cov[None])
-        residual = fractions @ endmembers
+        estimator = Estimator.of(endmembers, 0)
+        abundances = estimator.solve(self.pixels)
+        residual = abundances @ endmembers
         residual -= self.pixels
         value = np.vdot(residual, residual) / 2 + self.penalty(endmembers)
-        return Point(endmembers, fractions, cov, -fractions.T @ residual, float(value))
+        return Point(endmembers, abundances, estimator.cov, -abundances.T @ residual, float(value))
 
 
 class Point(NamedTuple):
     endmembers: Array
-    fractions: Array
+    abundances: Array
     cov: Array
     downhill: Array  # of the squared error
     value: float
@@ -83,10 +83,10 @@ def fit_classic(
 ) -> ClassicFit:
     """Fit by Newton steps, or by another ``solver`` of the same objective from the same start."""
     k = len(start)
-    sizes, _ = noise.principal_axes(pixels - pixels.mean(axis=0))
-    least = (noise.QUIETEST * noise.rms(pixels)) ** 2
-    sd = math.sqrt(max(plane_noise_variance(sizes, len(pixels), k), least))
-    signed = noise.is_signed(pixels, sd)
+    eigenvalues, _ = principal_axes(pixels - pixels.mean(axis=0))
+    least = (QUIETEST * rms(pixels)) ** 2
+    sd = math.sqrt(max(plane_noise_variance(eigenvalues, len(pixels), k), least))
+    signed = is_signed(pixels, sd)
     nonnegative = not signed if model.nonnegative == "auto" else bool(model.nonnegative)
     pixels, start = pixels / sd, start / sd
     penalty = VolumePenalty.named(str(model.volume), k, pixels)
@@ -108,12 +108,9 @@ def _balance(objective: Objective, start: Array) -> Path:
     penalty = objective.penalty
     penalty = replace(penalty, logarithmic=True, ridge=max(penalty.ridge, _FLATTEST))
     gamma = BALANCE * len(objective.pixels)
-    # Clean data have walls too steep to follow, so come to them as if through more noise.
-    blur = _SHARPEST_START / math.sqrt(np.diag(LeastSquares.of(start).given_sum(0)[2]).max())
-    while blur > 2:
-        blurred = replace(objective, penalty=penalty.weighted(gamma * blur**2))
-        start = minimise(blurred, start, 1e-2 * blur**2).endmembers
-        blur /= 4
+    for inflation in noise_inflations(start):
+        noisier = replace(objective, penalty=penalty.weighted(gamma * inflation**2))
+        start = minimise(noisier, start, 1e-2 * inflation**2).endmembers
     return minimise(replace(objective, penalty=penalty.weighted(gamma)), start)
 
 
@@ -123,9 +120,9 @@ def minimise(objective: Objective, start: Array, tolerance: float = _SETTLED) ->
     values = [point.value]
     for _ in range(_MOST_STEPS):
         gradient = point.downhill - objective.penalty.gradient(point.endmembers)
-        covs = face_covariances(point.cov, point.fractions == 0)
+        covs = face_covariances(point.cov, point.abundances == 0)
         ones = np.ones(len(covs))
-        curvature = Curvature.of(point.endmembers, point.fractions, covs, ones, objective.n_fixed)
+        curvature = Curvature.of(point.endmembers, point.abundances, covs, ones, objective.n_fixed)
         while True:
             room = point.endmembers if objective.nonnegative else None
             step = curvature.bounded_step(gradient, damping, room)
@@ -134,7 +131,7 @@ def minimise(objective: Objective, start: Array, tolerance: float = _SETTLED) ->
             trial = objective.at(feasible(objective, point.endmembers + step))
             if trial.value < point.value:
                 break
-            damping = max(damping * 6, curvature.sizes.min(initial=1) / 3)
+            damping = max(damping * 6, curvature.eigenvalues.min(initial=1) / 3)
         point, damping = trial, max(damping / 4, 1e-14)
         values.append(point.value)
         if len(values) > _CRAWL_STEPS and values[-_CRAWL_STEPS] - values[-1] < _CRAWL_GAIN:

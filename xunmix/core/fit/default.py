@@ -1,4 +1,4 @@
-"""The general model's point fit: which pixels inform it, and the spectra that it reports."""
+"""The default model's point fit: which pixels inform it, and the spectra that it reports."""
 
 import math
 from dataclasses import dataclass
@@ -9,16 +9,17 @@ import numpy as np
 from xunmix.core.fit import thinning
 from xunmix.core.fit.crowding import unbiasing
 from xunmix.core.fit.likelihood import (
-    Evaluation,
-    Problem,
+    FitProblem,
+    FitState,
     reported_spectra,
 )
-from xunmix.core.fit.search import pose, search
-from xunmix.core.mixing.least_squares import LeastSquares
-from xunmix.core.noise import variance as noise
+from xunmix.core.fit.search import make_problem, search
+from xunmix.core.mixing.linear import residuals
+from xunmix.core.noise.outliers import lone_outliers
 from xunmix.core.noise.subspace import Subspace, find_subspace
+from xunmix.core.numerics.clustering import ranks_within
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import solve_nonnegative
+from xunmix.core.numerics.linalg import rms, squared_lengths
 from xunmix.model import Model
 
 _BETTER_WHEN_EVEN = 0.9
@@ -26,12 +27,12 @@ _RARE, _FEWEST_COPIES, _NEARLY_PURE = 0.02, 4, 0.97
 
 
 @dataclass(frozen=True)
-class GeneralFit:
-    problem: Problem
-    best: Evaluation
+class DefaultFit:
+    problem: FitProblem
+    best: FitState
     rows: Array  # of the given pixels, those that informed the fit
     n_outliers: int
-    others: list[Evaluation]  # where the other starts ended, on the first pixels
+    others: list[FitState]  # where the other starts ended, on the first pixels
 
     @cached_property
     def endmembers(self) -> Array:
@@ -45,7 +46,9 @@ class GeneralFit:
         posterior, mixture, held = self.best.posterior, self.best.mixture, len(self.problem.fixed)
         matrix = np.eye(len(mixture.endmembers))
         if self.problem.learn_faces:
-            matrix[held:] = unbiasing(posterior.mean, posterior.presence, mixture.blur)[held:]
+            matrix[held:] = unbiasing(
+                posterior.mean, posterior.presence, mixture.estimator.abundance_noise_sd
+            )[held:]
         return matrix
 
     @cached_property
@@ -55,23 +58,25 @@ class GeneralFit:
         Among well-mixed materials the prior gives a pure pixel no chance, so the likelihood takes
         such copies for mixes, and puts the vertex far beyond them.
         """
-        amounts, mixture = self.best.posterior.mean, self.best.mixture
-        brightness = amounts.sum(axis=1, keepdims=True).clip(1e-300) / mixture.prior.mean_sum()
-        fractions = amounts / amounts.sum(axis=1, keepdims=True).clip(1e-300)
+        scaled_abundances, mixture = self.best.posterior.mean, self.best.mixture
+        brightness = (
+            scaled_abundances.sum(axis=1, keepdims=True).clip(1e-300) / mixture.prior.mean_sum()
+        )
+        abundances = scaled_abundances / scaled_abundances.sum(axis=1, keepdims=True).clip(1e-300)
         found = {}
-        for k in range(len(self.problem.fixed), amounts.shape[1]):
-            rows = np.flatnonzero(fractions[:, k] > fractions[:, k].max() / 3)
-            if len(rows) < _RARE * len(amounts):
+        for k in range(len(self.problem.fixed), scaled_abundances.shape[1]):
+            rows = np.flatnonzero(abundances[:, k] > abundances[:, k].max() / 3)
+            if len(rows) < _RARE * len(scaled_abundances):
                 scores = self.problem.scores[rows] @ mixture.whitener / brightness[rows]
-                rows = rows[thinning.copies_of(scores, fractions[rows, k].argmax())]
-                if len(rows) >= _FEWEST_COPIES and fractions[rows, k].mean() < _NEARLY_PURE:
+                rows = rows[thinning.copies_of(scores, abundances[rows, k].argmax())]
+                if len(rows) >= _FEWEST_COPIES and abundances[rows, k].mean() < _NEARLY_PURE:
                     found[k] = self.problem.pixels[rows].sum(axis=0) / brightness[rows].sum()
         return found
 
     def thinned_rows(self, most: int) -> Array:
         """At most so many of the pixels: common materials give up theirs, rare ones keep them."""
         main = self.best.posterior.mean.argmax(axis=1)
-        rank = thinning.ranks_within(main)
+        rank = ranks_within(main)
         return np.sort(np.argsort(rank, kind="stable")[:most])
 
     def clipped(self, endmembers: Array) -> Array:
@@ -79,23 +84,23 @@ class GeneralFit:
         return np.where(free & self.problem.subspace.nonnegative, endmembers.clip(0), endmembers)
 
 
-def fit_general(
+def fit_default(
     pixels: Array,
     k: int,
     model: Model,
     rng: np.random.Generator,
     fixed: Array,
     start: Array | None = None,
-) -> GeneralFit:
+) -> DefaultFit:
     """Fit k endmembers, the ``fixed`` ones first, to (pixel, band) values in random order."""
-    outlying = noise.lone_outliers(pixels) & (model.tails != math.inf)
+    outlying = lone_outliers(pixels) & (model.tails != math.inf)
     rows = np.flatnonzero(~outlying)
 
-    def fit_on(rows: Array, subspace: Subspace) -> GeneralFit:
+    def fit_on(rows: Array, subspace: Subspace) -> DefaultFit:
         problem, best, others = search(
-            pose(pixels[rows], subspace, model, fixed), k, model, rng, start
+            make_problem(pixels[rows], subspace, model, fixed), k, model, rng, start
         )
-        return GeneralFit(problem, best, rows, int(outlying.sum()), others)
+        return DefaultFit(problem, best, rows, int(outlying.sum()), others)
 
     subspace = find_subspace(pixels[rows], k, model, fixed)
     scores = subspace.scores(pixels[rows])
@@ -112,6 +117,4 @@ def fit_general(
 
 def _worst_misfit(pixels: Array, endmembers: Array) -> float:
     """A mean of the pixels' squared errors in which the worst few count the most."""
-    matrix, offset, cov = LeastSquares.of(endmembers).given_sum(math.inf)
-    residual = solve_nonnegative(pixels @ matrix + offset, cov[None]) @ endmembers - pixels
-    return noise.rms(np.einsum("nm,nm->n", residual, residual))
+    return rms(squared_lengths(residuals(pixels, endmembers, math.inf)))

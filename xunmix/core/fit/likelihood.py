@@ -1,4 +1,4 @@
-"""The general model's marginal likelihood, and its maximisation from one start."""
+"""The default model's marginal likelihood, and its maximisation from one start."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,11 +9,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from xunmix.core.fit.newton import Curvature
+from xunmix.core.mixing.constraints import FULL, SCALED
 from xunmix.core.mixing.expectation_propagation import Posterior, condition_on_sum, propagate
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import Estimator, LeastSquares
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.mixing.prior import AbundancePrior
 from xunmix.core.noise.subspace import Subspace
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import squared_lengths
 
 _LEAST_SCATTER = 1e-2  # of the cap
 
@@ -33,29 +36,28 @@ class Mixture:
         return np.linalg.inv(np.linalg.cholesky(self.scale)).T
 
     @property
-    def blur(self) -> Array:
-        """The standard deviation that noise gives each unbounded abundance."""
-        cov = LeastSquares.of(self.endmembers @ self.whitener).given_sum(self.prior.spread)[2]
-        return np.sqrt(np.diag(cov).clip(0))
+    def estimator(self) -> Estimator:
+        """Of the scaled abundances, from whitened scores."""
+        return Estimator.of(self.endmembers @ self.whitener, self.prior.brightness_sd)
 
 
 @dataclass(frozen=True)
-class Problem:
+class FitProblem:
     """The pixels, and which parameters are free."""
 
     pixels: Array
     scores: Array
     subspace: Subspace
     learn_faces: bool
-    learn_spread: bool
+    learn_brightness_sd: bool
     learn_scatter: bool
     fixed: Array  # (held, band): the first endmembers keep these spectra
 
-    def among(self, rows: Array | slice) -> "Problem":
+    def among(self, rows: Array | slice) -> "FitProblem":
         return replace(self, pixels=self.pixels[rows], scores=self.scores[rows])
 
 
-class Evaluation(NamedTuple):
+class FitState(NamedTuple):
     mixture: Mixture
     posterior: Posterior
     each: Array  # each pixel's log likelihood
@@ -74,31 +76,31 @@ class Evaluation(NamedTuple):
         return np.square(self.posterior.mean[rows]).sum(axis=0)
 
 
-def evaluate(problem: Problem, mixture: Mixture) -> Evaluation:
+def evaluate(problem: FitProblem, mixture: Mixture) -> FitState:
     """The likelihood, as its variational bound where the tails are heavy."""
     whitener, weight = mixture.whitener, mixture.precision
     scores, endmembers = problem.scores @ whitener, mixture.endmembers @ whitener
     squares = LeastSquares.of(endmembers)
-    matrix, offset = squares.estimator
+    matrix, offset = squares.anchored
     free = scores @ matrix + offset
-    misfit = _squared_lengths(scores - free @ endmembers)
+    misfit = squared_lengths(scores - free @ endmembers)
     mean, cov, log_weight = condition_on_sum(
-        free, squares.cov[None], weight, squares.anchor, mixture.prior.spread
+        free, squares.cov[None], weight, squares.anchor, mixture.prior.brightness_sd
     )
-    posterior = propagate(mean, cov, mixture.prior.absence)
+    posterior = propagate(mean, cov, mixture.prior.face_weight)
     each = posterior.log_mass + log_weight - 0.5 * weight * misfit
     each += np.linalg.slogdet(squares.cov)[1] / 2 + np.log(np.diag(whitener)).sum()
     each -= mixture.prior.log_normaliser()
-    freedom = problem.subspace.freedom
-    if freedom < math.inf:
+    tail_dof = problem.subspace.tail_dof
+    if tail_dof < math.inf:
         spare = scores.shape[1] - len(endmembers)
-        each += (freedom + spare) / 2 * np.log(weight) - freedom / 2 * (weight - 1)
-    return Evaluation(mixture, posterior, each, float(each.sum()))
+        each += (tail_dof + spare) / 2 * np.log(weight) - tail_dof / 2 * (weight - 1)
+    return FitState(mixture, posterior, each, float(each.sum()))
 
 
 def maximise(
-    problem: Problem, mixture: Mixture, steps: int, tolerance: float, damping: float = 0.1
-) -> Evaluation:
+    problem: FitProblem, mixture: Mixture, steps: int, tolerance: float, damping: float = 0.1
+) -> FitState:
     """Newton steps for the endmembers, side by side with lengthened EM steps for the rest."""
     best = evaluate(problem, mixture)
     stride, small_gains = 1.0, 0
@@ -120,7 +122,7 @@ def maximise(
 class _Proposal:
     """All that the next step needs of an evaluation, kept for a retry with more damping."""
 
-    def __init__(self, problem: Problem, now: Evaluation) -> None:
+    def __init__(self, problem: FitProblem, now: FitState) -> None:
         self.problem, self.mixture = problem, now.mixture
         mean, cov = now.posterior.mean, now.posterior.cov
         whitener, weight = now.mixture.whitener, now.mixture.precision
@@ -128,22 +130,22 @@ class _Proposal:
         self.unwhiten = np.linalg.inv(whitener)
         residual = problem.scores @ whitener - mean @ endmembers
         flat_cov = cov.reshape(len(cov), -1)
-        spread = (weight @ flat_cov).reshape(cov.shape[1:])
-        self.gradient = (mean.T * weight) @ residual - spread @ endmembers
+        summed_cov = (weight @ flat_cov).reshape(cov.shape[1:])
+        self.gradient = (mean.T * weight) @ residual - summed_cov @ endmembers
         self.curvature = Curvature.of(endmembers, mean, cov, weight, len(problem.fixed))
-        self.softest = float(self.curvature.sizes.min(initial=1.0))
+        self.softest = float(self.curvature.eigenvalues.min(initial=1.0))
         self.room = _room_to_zero(problem, now)
         self.precision = weight
-        freedom = problem.subspace.freedom
-        if freedom < math.inf:
-            misfit = _squared_lengths(residual) + flat_cov @ (endmembers @ endmembers.T).ravel()
-            self.precision = (freedom + residual.shape[1]) / (freedom + misfit)
-        scatter = (residual.T * weight) @ residual + endmembers.T @ spread @ endmembers
+        tail_dof = problem.subspace.tail_dof
+        if tail_dof < math.inf:
+            misfit = squared_lengths(residual) + flat_cov @ (endmembers @ endmembers.T).ravel()
+            self.precision = (tail_dof + residual.shape[1]) / (tail_dof + misfit)
+        scatter = (residual.T * weight) @ residual + endmembers.T @ summed_cov @ endmembers
         self.scatter = self.unwhiten.T @ scatter @ self.unwhiten / weight.sum()
         shade = np.square(mean.sum(axis=1) - 1).mean() + cov.sum() / len(cov)
         self.prior = now.mixture.prior.matching(
             1 - now.posterior.presence.mean(axis=0) if problem.learn_faces else None,
-            shade if problem.learn_spread else None,
+            shade if problem.learn_brightness_sd else None,
         )
 
     def at(self, damping: float, stride: float) -> Mixture:
@@ -154,10 +156,14 @@ class _Proposal:
         scale = old.scale
         if self.problem.learn_scatter:
             scale = capped_scale(endmembers, self.scatter, subspace.cap)
-        absence, spread = self.prior.absence, self.prior.spread
+        face_weight, brightness_sd = self.prior.face_weight, self.prior.brightness_sd
         if self.problem.learn_faces:
-            absence = absence * np.clip(absence / old.prior.absence, 0.5, 2) ** (stride - 1)
-        return Mixture(endmembers, scale, AbundancePrior(absence, spread), self.precision)
+            face_weight = face_weight * np.clip(face_weight / old.prior.face_weight, 0.5, 2) ** (
+                stride - 1
+            )
+        return Mixture(
+            endmembers, scale, AbundancePrior(face_weight, brightness_sd), self.precision
+        )
 
 
 def capped_scale(endmembers: Array, scatter: Array, cap: float) -> Array:
@@ -165,14 +171,14 @@ def capped_scale(endmembers: Array, scatter: Array, cap: float) -> Array:
     k = len(endmembers)
     frame = np.linalg.svd(endmembers)[2]
     scale = frame @ scatter @ frame.T
-    sizes, axes = np.linalg.eigh(scale[:k, :k])
+    eigenvalues, axes = np.linalg.eigh(scale[:k, :k])
     scale[:k], scale[:, :k] = 0, 0
-    scale[:k, :k] = axes * np.clip(sizes, _LEAST_SCATTER * cap, cap) @ axes.T
+    scale[:k, :k] = axes * np.clip(eigenvalues, _LEAST_SCATTER * cap, cap) @ axes.T
     scale[k:, k:] += 1e-6 * cap * np.eye(len(scale) - min(k, len(scale)))
     return frame.T @ scale @ frame
 
 
-def spectra(problem: Problem, now: Evaluation) -> Array:
+def spectra(problem: FitProblem, now: FitState) -> Array:
     """The endmembers over all bands: off the subspace, the pixels' regression on abundances."""
     mean, weight, subspace = now.posterior.mean, now.mixture.precision, problem.subspace
     regressed = np.linalg.solve(now.moments, (mean.T * weight) @ problem.pixels)
@@ -181,16 +187,32 @@ def spectra(problem: Problem, now: Evaluation) -> Array:
     return full
 
 
-def reported_spectra(problem: Problem, now: Evaluation) -> Array:
+def reported_spectra(problem: FitProblem, now: FitState) -> Array:
     """The endmembers at the length that makes brightness average one."""
     return spectra(problem, now) * now.mixture.prior.mean_sum()
 
 
+def fitted_model(endmembers: Array, mixture: Mixture, subspace: Subspace) -> FittedModel:
+    """The mixture's terms over all bands, with these (endmember, band) spectra."""
+    return FittedModel(
+        endmembers,
+        subspace.noise_sd,
+        mixture.prior,
+        SCALED if mixture.prior.brightness_sd else FULL,
+        subspace.tail_dof,
+        subspace.scatter,
+        np.linalg.cholesky(mixture.scale).T @ subspace.decoder
+        if subspace.has_model_error
+        else None,
+    )
+
+
 def vertex_distances(mixture: Mixture, other: Mixture) -> Array:
     """How far each vertex lies from its partner in the other simplex, in abundance."""
-    squares = LeastSquares.of(mixture.endmembers @ mixture.whitener)
-    matrix, offset, _ = squares.given_sum(math.inf if mixture.prior.spread else 0)
-    mixes = other.endmembers @ mixture.whitener @ matrix + offset
+    estimator = Estimator.of(
+        mixture.endmembers @ mixture.whitener, math.inf if mixture.prior.brightness_sd else 0
+    )
+    mixes = estimator.mean(other.endmembers @ mixture.whitener)
     mixes /= np.abs(mixes.sum(axis=1, keepdims=True)).clip(1e-300)
     distances = np.abs(np.eye(len(mixes))[:, None] - mixes).max(axis=2)
     return distances[linear_sum_assignment(distances)]
@@ -201,7 +223,7 @@ def zero_margin(subspace: Subspace) -> Array:
     return 2 * subspace.noise_sd + subspace.scatter / math.sqrt(len(subspace.noise_sd))
 
 
-def _room_to_zero(problem: Problem, now: Evaluation) -> Array | None:
+def _room_to_zero(problem: FitProblem, now: FitState) -> Array | None:
     if not problem.subspace.nonnegative:
         return None
     margin = zero_margin(problem.subspace)
@@ -210,7 +232,3 @@ def _room_to_zero(problem: Problem, now: Evaluation) -> Array | None:
     # An endmember that is already too low comes back by halves, which no step can fail to allow.
     room = spectra(problem, now) + margin
     return np.where(room < 0, room / 2, room)
-
-
-def _squared_lengths(rows: Array) -> Array:
-    return np.einsum("nd,nd->n", rows, rows)

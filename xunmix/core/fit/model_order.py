@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.noise import variance as noise
-from xunmix.core.noise.subspace import CLEAR, white_variance
+from xunmix.core.noise.outliers import lone_outliers
+from xunmix.core.noise.variance import CLEAR, noise_edge, relative_band_noise, white_variance
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import principal_axes, rms
 
 _NOISY = 5.0  # times the typical band's noise
 _STANDS_OUT, _MOST_AMONG_SCATTER = 1.2, 12
@@ -29,19 +30,19 @@ class Count(NamedTuple):
 
 
 def count_materials(pixels: Array, most: int) -> Count:
-    pixels = pixels[~noise.lone_outliers(pixels)]
+    pixels = pixels[~lone_outliers(pixels)]
     n_pixels, n_bands = pixels.shape
-    if noise.rms(pixels.mean(axis=0)) < 0.3 * noise.rms(pixels):  # centred: the origin is a mix
-        pixels = pixels + noise.rms(pixels)
-    shape = noise.relative_band_noise(pixels)
-    whitened = noise.principal_axes(pixels / shape)[0]
+    if rms(pixels.mean(axis=0)) < 0.3 * rms(pixels):  # centred: the origin is a mix
+        pixels = pixels + rms(pixels)
+    shape = relative_band_noise(pixels)
+    whitened = principal_axes(pixels / shape)[0]
     variance = white_variance(whitened, n_pixels, 1, min(n_bands, n_pixels) * 2 // 3)
-    edge = variance * noise.noise_edge(n_pixels, n_bands) * (1 + (CLEAR - 1) / 3)
+    edge = variance * noise_edge(n_pixels, n_bands) * (1 + (CLEAR - 1) / 3)
     n_directions = max(int((whitened > edge).sum()), 1)
     # Whitening would let quiet bands decide what matters, so only the noisiest are turned down.
     damping = np.maximum(shape / (_NOISY * np.median(shape)), 1)
-    sizes, shape = noise.principal_axes(pixels / damping)[0], shape / damping
-    signal = np.maximum(sizes - variance * np.mean(shape**2), 0) * (
+    eigenvalues, shape = principal_axes(pixels / damping)[0], shape / damping
+    signal = np.maximum(eigenvalues - variance * np.mean(shape**2), 0) * (
         np.arange(n_bands) < n_directions
     )
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -55,9 +56,17 @@ def count_materials(pixels: Array, most: int) -> Count:
             int(np.flatnonzero(candidates >= min(_STANDS_OUT, candidates.max()))[-1]) + 1, 2
         )
     shown = slice(min(max(2 * count, 12), most))
-    residual = np.sqrt(_sums_after(sizes) / n_bands)
+    residual = np.sqrt(_sums_after(eigenvalues) / n_bands)
     return Count(count, n_directions, whitened[shown] / edge, over_rest[shown], residual[shown])
 
 
 def _sums_after(values: Array) -> Array:
     return np.append(np.cumsum(values[:0:-1])[::-1], 0)
+
+
+def most_endmembers(pixels: Array, fixed: Array) -> int:
+    """The vertices that the pixels could tell apart if they had no noise."""
+    both = np.concatenate([pixels, fixed])
+    eigenvalues, _ = principal_axes(both - both.mean(axis=0))
+    rounding = (3e-7 * rms(both)) ** 2 + 1e-14 * eigenvalues[0]
+    return int((eigenvalues > rounding).sum()) + 1

@@ -19,7 +19,7 @@ _MOST_BOUNDS = 400
 class Curvature:
     root: Array  # of the inverse of the curvature at fixed abundances
     span: Array  # orthonormal rows
-    sizes: Array  # within the span, as shares of the curvature at fixed abundances
+    eigenvalues: Array  # within the span, as shares of the curvature at fixed abundances
     axes: Array
 
     @classmethod
@@ -43,15 +43,15 @@ class Curvature:
         followed = root @ followed.transpose(2, 3, 0, 1) @ root.T
         size = len(root) * len(span)
         followed = followed.transpose(2, 0, 3, 1).reshape(size, size)
-        sizes, axes = np.linalg.eigh(np.eye(size) - followed)
-        return cls(root, span, np.abs(sizes), axes)
+        eigenvalues, axes = np.linalg.eigh(np.eye(size) - followed)
+        return cls(root, span, np.abs(eigenvalues), axes)
 
     def solve(self, gradients: Array, damping: float) -> Array:
         """The step for each (..., endmember, direction) gradient."""
         scaled = self.root @ gradients
         within = scaled @ self.span.T
         flat = within.reshape(*within.shape[:-2], len(self.axes)) @ self.axes
-        boosted = (flat * (1 / (self.sizes + damping) - 1 / (1 + damping))) @ self.axes.T
+        boosted = (flat * (1 / (self.eigenvalues + damping) - 1 / (1 + damping))) @ self.axes.T
         return self.root.T @ (scaled / (1 + damping) + boosted.reshape(within.shape) @ self.span)
 
     def bounded_step(

@@ -21,20 +21,20 @@ def projected_gradient(objective: Objective, start: Array, most_steps: int = MOS
     centre = objective.pixels.mean(axis=0)
     pixels = objective.pixels - centre
     energy = np.vdot(pixels, pixels) / 2
-    endmembers, fractions, values = start, first.fractions, [first.value]
-    spectra_rate, fractions_rate = 1 / len(pixels), 1 / np.square(start - centre).sum()
+    endmembers, abundances, values = start, first.abundances, [first.value]
+    spectra_rate, abundances_rate = 1 / len(pixels), 1 / np.square(start - centre).sum()
     for _ in range(most_steps):
         endmembers, spectra_rate = _step_spectra(
             objective,
             endmembers,
             centre,
-            fractions.T @ fractions,
-            fractions.T @ pixels,
+            abundances.T @ abundances,
+            abundances.T @ pixels,
             spectra_rate,
         )
         centred = endmembers - centre
-        fractions, fractions_rate, cost = _step_fractions(
-            fractions, centred @ centred.T, pixels @ centred.T, fractions_rate
+        abundances, abundances_rate, cost = _step_abundances(
+            abundances, centred @ centred.T, pixels @ centred.T, abundances_rate
         )
         values.append(energy + cost + objective.penalty(endmembers))
         if len(values) > _WINDOW and values[-_WINDOW] - values[-1] < _SETTLED:
@@ -54,8 +54,8 @@ def _step_spectra(
     return _descend(cost, lambda trial: feasible(objective, trial), endmembers, slope, rate)[:2]
 
 
-def _step_fractions(
-    fractions: Array, gram: Array, cross: Array, rate: float
+def _step_abundances(
+    abundances: Array, gram: Array, cross: Array, rate: float
 ) -> tuple[Array, float, float]:
     def cost(trial: Array) -> float:
         return float(np.vdot(trial, trial @ gram / 2 - cross))
@@ -64,9 +64,9 @@ def _step_fractions(
         trial = trial.clip(0)
         return trial / trial.sum(axis=1, keepdims=True)
 
-    slope = fractions @ gram - cross
-    slope -= np.einsum("nk,nk->n", slope, fractions)[:, None]
-    return _descend(cost, normalised, fractions, slope, rate)
+    slope = abundances @ gram - cross
+    slope -= np.einsum("nk,nk->n", slope, abundances)[:, None]
+    return _descend(cost, normalised, abundances, slope, rate)
 
 
 def _descend(

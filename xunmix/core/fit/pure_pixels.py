@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from xunmix.core.noise.variance import principal_axes
+from xunmix.core.noise.outliers import lone_outliers
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import principal_axes
 
 METHODS = ("vca", "nfindr", "spa")
 
@@ -14,6 +15,12 @@ def pure_pixels(pixels: Array, k: int, method: str, rng: np.random.Generator) ->
         return vertex_components(points, rng)
     chosen = successive_projection(points)
     return largest_simplex(points, chosen) if method == "nfindr" else chosen
+
+
+def purest_pixels(pixels: Array, k: int, method: str, rng: np.random.Generator) -> Array:
+    """The rows that a pure-pixel search picks, once lone outliers are set aside."""
+    rows = np.flatnonzero(~lone_outliers(pixels))
+    return rows[pure_pixels(pixels[rows], k, method, rng)]
 
 
 def plane_points(pixels: Array, k: int) -> Array:

@@ -1,4 +1,4 @@
-"""The search for the general model's best fit: several starts, compared by likelihood."""
+"""The search for the default model's best fit: several starts, compared by likelihood."""
 
 import math
 from dataclasses import replace
@@ -7,26 +7,25 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import linear_sum_assignment
 
+from xunmix.core.fit.annealing import noise_inflations
 from xunmix.core.fit.likelihood import (
-    Evaluation,
+    FitProblem,
+    FitState,
     Mixture,
-    Problem,
     maximise,
     vertex_distances,
 )
 from xunmix.core.fit.starts import candidate_starts
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import Estimator
 from xunmix.core.mixing.prior import AbundancePrior
 from xunmix.core.noise.subspace import Subspace
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import solve_nonnegative
 from xunmix.model import Model
 
 SEARCH_PIXELS = 2000
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 10, 25, 100
 _FINALISTS = 3
 _LIKE_STARTS, _LIKE_ENDS = 0.12, 0.06  # distances between vertices, in abundance
-_SHARPEST_START = 0.01  # noise, as a share of the simplex, below which a fit begins blurred
 _PLAINLY_ABSENT = 0.2  # mean share of pixels that lack a material
 _SCATTER_SLACK = 0.035  # log likelihood for each pixel
 _SHADE_EVIDENCE = 20.0
@@ -34,13 +33,13 @@ _SETTLED = 2e-4  # gain in log likelihood for each pixel and step
 
 
 def search(
-    problem: Problem, k: int, model: Model, rng: np.random.Generator, start: Array | None
-) -> tuple[Problem, Evaluation, list[Evaluation]]:
+    problem: FitProblem, k: int, model: Model, rng: np.random.Generator, start: Array | None
+) -> tuple[FitProblem, FitState, list[FitState]]:
     """The problem less any term that it does not need, its best fit, and the runners-up."""
     subspace = problem.subspace
     best, *others = _from_all_starts(problem, k, model, rng, start)
     if subspace.may_be_shaded and not subspace.shaded and model.brightness == "auto":
-        shaded = pose(problem.pixels, replace(subspace, shaded=True), model, problem.fixed)
+        shaded = make_problem(problem.pixels, replace(subspace, shaded=True), model, problem.fixed)
         rivals = _from_all_starts(shaded, k, model, rng, start)
         if rivals[0].total > best.total + _SHADE_EVIDENCE:
             problem, (best, *others) = shaded, rivals
@@ -51,8 +50,8 @@ def search(
 
 
 def _from_all_starts(
-    problem: Problem, k: int, model: Model, rng: np.random.Generator, start: Array | None
-) -> list[Evaluation]:
+    problem: FitProblem, k: int, model: Model, rng: np.random.Generator, start: Array | None
+) -> list[FitState]:
     small = problem.among(slice(SEARCH_PIXELS))
     starts = (
         list(candidate_starts(small, k, rng)) if start is None else [problem.subspace.scores(start)]
@@ -60,7 +59,7 @@ def _from_all_starts(
     return _race(small, [_with_fixed(each, problem) for each in starts], model)
 
 
-def fit_from(problem: Problem, start: Array, model: Model) -> tuple[Problem, Evaluation]:
+def fit_from(problem: FitProblem, start: Array, model: Model) -> tuple[FitProblem, FitState]:
     """The fit from one start, and the problem less any term that the pixels do not call for."""
     mixture = _first_mixture(problem, start, model)
     return _drop_unneeded_faces(
@@ -68,37 +67,37 @@ def fit_from(problem: Problem, start: Array, model: Model) -> tuple[Problem, Eva
     )
 
 
-def pose(pixels: Array, subspace: Subspace, model: Model, fixed: Array) -> Problem:
-    return Problem(
+def make_problem(pixels: Array, subspace: Subspace, model: Model, fixed: Array) -> FitProblem:
+    return FitProblem(
         pixels,
         subspace.scores(pixels),
         subspace,
         learn_faces=model.faces == "auto",
-        learn_spread=model.brightness == "auto" and subspace.shaded,
-        learn_scatter=subspace.departs and model.scatter == "auto",
+        learn_brightness_sd=model.brightness == "auto" and subspace.shaded,
+        learn_scatter=subspace.has_model_error and model.scatter == "auto",
         fixed=fixed,
     )
 
 
-def refine(problem: Problem, mixture: Mixture, steps: int = _LAST_STEPS) -> Evaluation:
+def refine(problem: FitProblem, mixture: Mixture, steps: int = _LAST_STEPS) -> FitState:
     """Carry a fit over to other pixels."""
     mixture = replace(mixture, precision=_first_precision(problem, mixture))
     return maximise(problem, mixture, steps, _tolerance(problem))
 
 
-def _at_unit_brightness(problem: Problem, mixture: Mixture) -> tuple[Problem, Mixture]:
+def _at_unit_brightness(problem: FitProblem, mixture: Mixture) -> tuple[FitProblem, Mixture]:
     """Shorten the fixed spectra by what reporting will lengthen them."""
     held, factor = len(problem.fixed), mixture.prior.mean_sum()
     endmembers = np.concatenate([mixture.endmembers[:held] / factor, mixture.endmembers[held:]])
     return replace(problem, fixed=problem.fixed / factor), replace(mixture, endmembers=endmembers)
 
 
-def _tolerance(problem: Problem) -> float:
+def _tolerance(problem: FitProblem) -> float:
     # With scatter, what a long crawl could still gain is less than the model's own error.
     return _SETTLED * len(problem.scores) if problem.learn_scatter else 0.05
 
 
-def _with_fixed(start: Array, problem: Problem) -> Array:
+def _with_fixed(start: Array, problem: FitProblem) -> Array:
     return put_fixed_first(start, problem.subspace.scores(problem.fixed))
 
 
@@ -108,10 +107,10 @@ def put_fixed_first(start: Array, fixed: Array) -> Array:
     return np.concatenate([fixed, np.delete(start, taken, axis=0)])
 
 
-def _race(problem: Problem, starts: list[Array], model: Model) -> list[Evaluation]:
+def _race(problem: FitProblem, starts: list[Array], model: Model) -> list[FitState]:
     """Run every start a little and the best few further. The best comes first."""
     mixtures = [_first_mixture(problem, start, model) for start in starts]
-    runs = [_sharpen(problem, mixtures[i]) for i in _distinct(mixtures, _LIKE_STARTS)]
+    runs = [_first_steps(problem, mixtures[i]) for i in _distinct(mixtures, _LIKE_STARTS)]
     if problem.learn_faces:
         runs.append(_from_smallest_simplex(problem, mixtures[0]))
     runs.sort(key=lambda run: -run.total)
@@ -129,50 +128,48 @@ def _distinct(mixtures: list[Mixture], least: float) -> list[int]:
     return kept
 
 
-def _from_smallest_simplex(problem: Problem, mixture: Mixture) -> Evaluation:
+def _from_smallest_simplex(problem: FitProblem, mixture: Mixture) -> FitState:
     """Without faces the simplex must first enclose the pixels, so it cannot stick inside them."""
-    prior = replace(mixture.prior, absence=0 * mixture.prior.absence)
-    enclosing = _sharpen(
+    prior = replace(mixture.prior, face_weight=0 * mixture.prior.face_weight)
+    enclosing = _first_steps(
         replace(problem, learn_faces=False), replace(mixture, prior=prior), 2
     ).mixture
-    prior = replace(enclosing.prior, absence=mixture.prior.absence / 10)
+    prior = replace(enclosing.prior, face_weight=mixture.prior.face_weight / 10)
     return maximise(problem, replace(enclosing, prior=prior), _FIRST_STEPS, _tolerance(problem))
 
 
-def _first_mixture(problem: Problem, start: Array, model: Model) -> Mixture:
+def _first_mixture(problem: FitProblem, start: Array, model: Model) -> Mixture:
     k, subspace = len(start), problem.subspace
     within = np.eye(min(k, start.shape[1])) * subspace.cap
-    absence = 0.3 / k if model.faces == "auto" else model.faces
-    spread = 0.15 * subspace.shaded if model.brightness == "auto" else model.brightness
-    prior = AbundancePrior(np.full(k, float(absence)), spread)
+    face_weight = 0.3 / k if model.faces == "auto" else model.faces
+    brightness_sd = 0.15 * subspace.shaded if model.brightness == "auto" else model.brightness
+    prior = AbundancePrior(np.full(k, float(face_weight)), brightness_sd)
     mixture = Mixture(start, block_diag(within, subspace.off_span), prior, np.empty(0))
     return replace(mixture, precision=_first_precision(problem, mixture))
 
 
-def _first_precision(problem: Problem, mixture: Mixture) -> Array:
-    freedom = problem.subspace.freedom
-    if freedom == math.inf:
+def _first_precision(problem: FitProblem, mixture: Mixture) -> Array:
+    tail_dof = problem.subspace.tail_dof
+    if tail_dof == math.inf:
         return np.ones(len(problem.scores))
     scores, endmembers = problem.scores @ mixture.whitener, mixture.endmembers @ mixture.whitener
-    matrix, offset, cov = LeastSquares.of(endmembers).given_sum(mixture.prior.spread)
-    fractions = solve_nonnegative(scores @ matrix + offset, cov[None])
-    misfit = np.square(scores - fractions @ endmembers).sum(axis=1)
-    return (freedom + scores.shape[1] - np.count_nonzero(fractions, axis=1)) / (freedom + misfit)
+    scaled_abundances = Estimator.of(endmembers, mixture.prior.brightness_sd).solve(scores)
+    misfit = np.square(scores - scaled_abundances @ endmembers).sum(axis=1)
+    return (tail_dof + scores.shape[1] - np.count_nonzero(scaled_abundances, axis=1)) / (
+        tail_dof + misfit
+    )
 
 
-def _sharpen(problem: Problem, mixture: Mixture, effort: int = 1) -> Evaluation:
-    """On clean data the likelihood's walls are too steep to follow, so approach them blurred."""
-    cov = LeastSquares.of(mixture.endmembers @ mixture.whitener).given_sum(0)[2]
-    blur = _SHARPEST_START / math.sqrt(max(np.diag(cov).max(), 1e-30))
+def _first_steps(problem: FitProblem, mixture: Mixture, effort: int = 1) -> FitState:
+    """The first steps from a start. On clean data they begin as if there were more noise."""
     held, steps = replace(problem, learn_scatter=False), effort * _FIRST_STEPS
     scale = mixture.scale
-    while blur > 2 and len(cov) > 1:
-        mixture = maximise(held, replace(mixture, scale=scale * blur**2), steps, 0.5).mixture
-        blur /= 4
+    for inflation in noise_inflations(mixture.endmembers @ mixture.whitener):
+        mixture = maximise(held, replace(mixture, scale=scale * inflation**2), steps, 0.5).mixture
     return maximise(problem, replace(mixture, scale=scale), steps, _tolerance(problem))
 
 
-def _drop_unneeded_faces(problem: Problem, best: Evaluation) -> tuple[Problem, Evaluation]:
+def _drop_unneeded_faces(problem: FitProblem, best: FitState) -> tuple[FitProblem, FitState]:
     """Keep the faces only if they earn their parameters, by the Bayesian information criterion.
 
     With scatter they must earn more, since they can also mend a little of its wrong shape.
@@ -181,8 +178,8 @@ def _drop_unneeded_faces(problem: Problem, best: Evaluation) -> tuple[Problem, E
     if not problem.learn_faces or prior.absent_share().mean() > _PLAINLY_ABSENT:
         return problem, best
     plain = replace(problem, learn_faces=False)
-    mixture = replace(best.mixture, prior=replace(prior, absence=0 * prior.absence))
+    mixture = replace(best.mixture, prior=replace(prior, face_weight=0 * prior.face_weight))
     simpler = maximise(plain, mixture, _LATER_STEPS, _tolerance(problem))
-    price = len(prior.absence) / 2 * math.log(n_pixels)
+    price = len(prior.face_weight) / 2 * math.log(n_pixels)
     price += _SCATTER_SLACK * n_pixels * bool(problem.subspace.scatter)
     return (plain, simpler) if simpler.total > best.total - price else (problem, best)

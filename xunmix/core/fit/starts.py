@@ -1,45 +1,43 @@
-"""Sets of endmembers that the search for the general model starts from."""
+"""Sets of endmembers that the search for the default model starts from."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from xunmix.core.fit import thinning
 from xunmix.core.fit.likelihood import (
-    Problem,
+    FitProblem,
 )
 from xunmix.core.fit.pure_pixels import pure_pixels
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import residuals
+from xunmix.core.numerics.clustering import group_means, k_means, seed_at_random
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import solve_nonnegative
 
 
-def candidate_starts(problem: Problem, k: int, rng: np.random.Generator) -> Iterator[Array]:
+def candidate_starts(problem: FitProblem, k: int, rng: np.random.Generator) -> Iterator[Array]:
     """Extreme pixels suit clean scenes and rare materials; extreme groups suit ragged scenes."""
     scores = problem.scores
     yield scores[pure_pixels(scores, k, "nfindr", rng)]
     shapes = scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-300)
-    views = [scores, shapes] if problem.learn_spread else [scores]
+    views = [scores, shapes] if problem.learn_brightness_sd else [scores]
     for view in views:
-        groups = thinning.cluster(view, 6 * k + 10, rng)
-        centres, sizes = thinning.group_means(scores, groups), np.bincount(groups)
+        groups = k_means(view, seed_at_random(view, 6 * k + 10, rng))
+        centres, counts = group_means(scores, groups), np.bincount(groups)
         if len(centres) >= k:
-            chosen = pure_pixels(thinning.group_means(view, groups), k, "nfindr", rng)
+            chosen = pure_pixels(group_means(view, groups), k, "nfindr", rng)
             yield centres[chosen]
-            yield centres[_archetypes(centres, sizes, chosen, problem.learn_spread)]
-    if problem.learn_spread:
+            yield centres[_archetypes(centres, counts, chosen, problem.learn_brightness_sd)]
+    if problem.learn_brightness_sd:
         yield scores[pure_pixels(shapes, k, "nfindr", rng)]
     yield scores[pure_pixels(views[-1], k, "vca", rng)]
 
 
-def _archetypes(centres: Array, sizes: Array, chosen: Array, shaded: bool) -> Array:
+def _archetypes(centres: Array, counts: Array, chosen: Array, shaded: bool) -> Array:
     """Swap the chosen centres for badly explained ones while the mixes then explain more."""
 
     def misfits(rows: Array) -> Array:
-        matrix, offset, cov = LeastSquares.of(centres[rows]).given_sum(math.inf if shaded else 0)
-        mixes = solve_nonnegative(centres @ matrix + offset, cov[None]) @ centres[rows]
-        return sizes * np.linalg.norm(centres - mixes, axis=1)
+        left = residuals(centres, centres[rows], math.inf if shaded else 0)
+        return counts * np.linalg.norm(left, axis=1)
 
     best = misfits(chosen)
     for _ in range(2 * len(chosen)):

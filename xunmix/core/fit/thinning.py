@@ -1,9 +1,10 @@
-"""Groups of like pixels: centres that starts are built from, and backgrounds that get thinned."""
+"""Which pixels to leave out of a fit, so that common ones do not outweigh the rest."""
 
 import numpy as np
 from scipy.special import chdtri
 
 from xunmix.core.fit.pure_pixels import largest_simplex, plane_points, successive_projection
+from xunmix.core.numerics.clustering import ranks_within, squared_distances
 from xunmix.core.numerics.jit import Array
 
 _PROBES = 64
@@ -12,40 +13,6 @@ _POINT_LIKE = 0.75  # its pixels within the noise's reach, over those within twi
 _PURE = 0.85
 _LEAST_COPIES = 0.2
 _UNEVEN, _FEWEST_KEPT = 3, 60
-
-
-def squared_distances(points: Array, centres: Array) -> Array:
-    squares = np.einsum("nd,nd->n", points, points)[:, None] + np.square(centres).sum(axis=1)
-    return np.maximum(squares - 2 * points @ centres.T, 0)
-
-
-def cluster(points: Array, count: int, rng: np.random.Generator) -> Array:
-    """Each point's group, from a few rounds of k-means that start spread out."""
-    chosen, nearest = [], np.ones(len(points))
-    for i in range(min(count, len(points))):
-        chosen.append(np.searchsorted(np.cumsum(nearest), rng.random() * nearest.sum()))
-        distance = np.square(points - points[chosen[-1]]).sum(axis=1)
-        nearest = np.minimum(nearest, distance) if i else distance
-    centres = points[chosen]
-    for _ in range(4):
-        groups = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[
-            1
-        ]
-        centres = group_means(points, groups)
-    return groups
-
-
-def group_means(points: Array, groups: Array) -> Array:
-    sums = np.stack([np.bincount(groups, column) for column in points.T], axis=1)
-    return sums / np.bincount(groups)[:, None]
-
-
-def ranks_within(groups: Array) -> Array:
-    """How many earlier points are in the same group."""
-    order = np.argsort(groups, kind="stable")
-    ranks = np.empty(len(groups), int)
-    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return ranks
 
 
 def evened(scores: Array, k: int) -> Array:

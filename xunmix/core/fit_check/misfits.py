@@ -11,22 +11,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.constraints import Constraint
+from xunmix.core.mixing.linear import Estimator
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import affine, solve_nonnegative
+from xunmix.core.numerics.linalg import affine, off_span
+from xunmix.core.numerics.pivoting import solve_nonnegative
 from xunmix.core.pixels.projection import Projector
 
 _FAINTEST = 1e-3  # pattern, in units of the noise
 
 
-class Law(NamedTuple):
+class MisfitLaw(NamedTuple):
     """With d dimensions, a true mix's misfit is ``scale * d * F(share * d, freedom)``."""
 
     least: float = 1.0
     growth: float = 0.0
     most: float = 1.0
     share: float = 1.0
-    freedom: float = math.inf
+    dof: float = math.inf
 
     def scale(self, signal: Array) -> Array:
         return np.minimum(self.least + self.growth * signal, self.most)
@@ -38,7 +40,7 @@ class Reference:
 
     patterns: Array  # (pattern, band): scatter off the span is a standard mix of these
     shade: float = 0.0  # standard deviation of the abundances' sum, where that should be one
-    laws: tuple[Law, ...] = (Law(),) * 3
+    laws: tuple[MisfitLaw, ...] = (MisfitLaw(),) * 3
 
     @classmethod
     def of_noise(cls, n_bands: int) -> "Reference":
@@ -52,7 +54,7 @@ class Part(NamedTuple):
 
 class Measured(NamedTuple):
     parts: tuple[Part, Part, Part]
-    amounts: Array
+    scaled_abundances: Array
     signal: Array  # sum of the squared amounts of light, with which materials' variation grows
 
 
@@ -60,11 +62,16 @@ class Misfits:
     """Measures the parts of each pixel's misfit."""
 
     def __init__(
-        self, endmembers: Array, noise_sd: Array, constraint: str, reference: Reference, used: Array
+        self,
+        endmembers: Array,
+        noise_sd: Array,
+        constraint: Constraint,
+        reference: Reference,
+        used: Array,
     ) -> None:
         spectra, level = endmembers / noise_sd, noise_sd.min()
         span = orth(spectra.T).T
-        patterns, pattern_sd = _off_span(reference.patterns / noise_sd, span)
+        patterns, pattern_sd = _scatter_axes(reference.patterns / noise_sd, span)
         # Within the span scatter cannot be measured, so it is taken to be the largest seen off it.
         span_sd = np.full(len(span), pattern_sd.max(initial=1.0))
         basis, sd = np.concatenate([span, patterns]), np.concatenate([span_sd, pattern_sd])
@@ -74,9 +81,9 @@ class Misfits:
         self.projector = Projector.on(basis, weighted.mean(axis=0), used, (), weighted)
         self.to_standard = self.projector.linear(basis / sd[:, None] / level)
         self.per_left = (self.projector.unit / level) ** 2
-        self.mixes, self.bounded = spectra @ span.T / span_sd, constraint != "none"
-        self.spread = reference.shade if constraint == "full" else math.inf
-        self.to_mean = LeastSquares.of(self.mixes).given_sum(self.spread)
+        self.mixes, self.bounded = spectra @ span.T / span_sd, constraint.nonnegative
+        self.brightness_sd = reference.shade if constraint.fixed_sum else math.inf
+        self.estimator = Estimator.of(self.mixes, self.brightness_sd)
         energies = np.square(spectra).sum(axis=1)
         self.energies = energies / (energies.mean() or 1.0)
         self.most_dimensions = len(span) + 1, len(patterns), len(noise_sd) - len(basis)
@@ -91,30 +98,36 @@ class Misfits:
 
     def __call__(self, strip: Array) -> Measured:
         within, along, left = self.standard_scores(strip)
-        matrix, offset, cov = self.to_mean
-        amounts = affine(within, matrix, offset)
+        matrix, offset, cov = self.estimator
+        scaled_abundances = affine(within, matrix, offset)
         if self.bounded:
-            amounts = solve_nonnegative(amounts, cov[None])
+            scaled_abundances = solve_nonnegative(scaled_abundances, cov[None])
         parts = (
-            self._outside(within, amounts),
+            self._outside(within, scaled_abundances),
             Part(np.einsum("nd,nd->n", along, along), self.most_dimensions[1]),
             Part(left, self.most_dimensions[2]),
         )
-        return Measured(parts, amounts, np.einsum("nk,k->n", amounts * amounts, self.energies))
+        return Measured(
+            parts,
+            scaled_abundances,
+            np.einsum("nk,k->n", scaled_abundances * scaled_abundances, self.energies),
+        )
 
-    def _outside(self, within: Array, amounts: Array) -> Part:
-        residual = within - affine(amounts, self.mixes, np.zeros(within.shape[1]))
+    def _outside(self, within: Array, scaled_abundances: Array) -> Part:
+        residual = within - affine(scaled_abundances, self.mixes, np.zeros(within.shape[1]))
         misfit = np.einsum("nd,nd->n", residual, residual)
-        if 0 < self.spread < math.inf:
+        if 0 < self.brightness_sd < math.inf:
             # Brightness multiplies, so above one it is counted as a ratio.
-            total = amounts.sum(axis=1)
-            misfit += np.square((total.clip(max=1) - 1 + np.log(total.clip(min=1))) / self.spread)
-        fitted = np.count_nonzero(amounts, axis=1) - (self.spread < math.inf)
+            total = scaled_abundances.sum(axis=1)
+            misfit += np.square(
+                (total.clip(max=1) - 1 + np.log(total.clip(min=1))) / self.brightness_sd
+            )
+        fitted = np.count_nonzero(scaled_abundances, axis=1) - (self.brightness_sd < math.inf)
         return Part(misfit, np.maximum(within.shape[1] - fitted, 0))
 
 
-def _off_span(patterns: Array, span: Array) -> tuple[Array, Array]:
+def _scatter_axes(patterns: Array, span: Array) -> tuple[Array, Array]:
     """Orthonormal directions of scatter off the span, and their spread with the noise."""
-    _, sizes, axes = np.linalg.svd(patterns - patterns @ span.T @ span, full_matrices=False)
-    kept = np.flatnonzero(sizes > _FAINTEST)[: span.shape[1] - len(span)]
-    return axes[kept], np.hypot(1, sizes[kept])
+    _, singular_values, axes = np.linalg.svd(off_span(patterns, span), full_matrices=False)
+    kept = np.flatnonzero(singular_values > _FAINTEST)[: span.shape[1] - len(span)]
+    return axes[kept], np.hypot(1, singular_values[kept])

@@ -12,11 +12,13 @@ import numpy as np
 from scipy.linalg import orth
 from scipy.special import chdtri
 
-from xunmix.core.fit_check.misfits import Law, Measured, Misfits, Reference
+from xunmix.core.fit_check.misfits import Measured, MisfitLaw, Misfits, Reference
 from xunmix.core.fit_check.tails import BRIGHT, fit_law
-from xunmix.core.noise import variance as noise
+from xunmix.core.mixing.constraints import SCALED, Constraint
+from xunmix.core.noise.variance import CLEAR, noise_edge
 from xunmix.core.numerics.blas import one_blas_thread
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import off_span, principal_axes
 
 MOST_PIXELS = 3072
 _FEWEST_PIXELS = 100
@@ -24,32 +26,31 @@ _MOST_PATTERNS = 12
 _BULK = 0.6  # share of the pixels, the best explained, that shape the patterns
 _ROUNDS = 3
 _DIMMEST = 0.1  # of the median signal
-_CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
 _SHADED = 1.5  # times the variance that noise gives the sum
 
 
 @one_blas_thread()
 def learn_reference(
-    endmembers: Array, noise_sd: Array, constraint: str, pixels: Array
+    endmembers: Array, noise_sd: Array, constraint: Constraint, pixels: Array
 ) -> Reference:
     """From valid (pixel, band) values in random order. Too few leave the noise as it is."""
     pixels, reference = pixels[:MOST_PIXELS], Reference.of_noise(len(noise_sd))
     if len(pixels) < _FEWEST_PIXELS:
         return reference
     misfits = partial(Misfits, endmembers, noise_sd, used=np.ones(len(noise_sd), bool))
-    free = misfits("scaled", reference)
+    free = misfits(SCALED, reference)
     measured, span = free(pixels), orth((endmembers / noise_sd).T)
     patterns = _patterns(pixels / noise_sd, span, measured.signal) * noise_sd
     reference = replace(reference, patterns=patterns)
-    if constraint == "full" and (len(patterns) or _is_shaded(free, pixels)):
-        shade = math.sqrt(_variance_about_one(measured.amounts.sum(axis=1)))
+    if constraint.fixed_sum and (len(patterns) or _is_shaded(free, pixels)):
+        shade = math.sqrt(_variance_about_one(measured.scaled_abundances.sum(axis=1)))
         reference = replace(reference, shade=shade)
     return replace(reference, laws=_laws(misfits(constraint, reference)(pixels)))
 
 
 def _patterns(pixels: Array, span: Array, signal: Array) -> Array:
     """Directions off the span in which the bulk varies by more than unit noise, and how much."""
-    residual = pixels - pixels @ span @ span.T
+    residual = off_span(pixels, span.T)
     energy, room = np.einsum("nm,nm->n", residual, residual), len(span) - span.shape[1]
     # Scatter is judged against each pixel's signal, or the bulk would be the dark materials.
     signal = signal.clip(max=np.quantile(signal, BRIGHT)) / (np.median(signal) or 1.0)
@@ -57,33 +58,32 @@ def _patterns(pixels: Array, span: Array, signal: Array) -> Array:
     distance = (energy - room) / signal
     for _ in range(_ROUNDS):
         bulk = residual[distance <= np.quantile(distance, _BULK)]
-        sizes, axes = noise.principal_axes(bulk)
-        clear = (sizes > _CLEAR * noise.noise_edge(len(bulk), room)).sum()
+        eigenvalues, axes = principal_axes(bulk)
+        clear = (eigenvalues > CLEAR * noise_edge(len(bulk), room)).sum()
         count = min(clear, _MOST_PATTERNS, room // 2)
         if not count:
             break
         along = np.square(residual @ axes[:count].T)
-        rest = max(sizes[count:].sum() / (room - count), 1.0)
-        distance = (along / (1 + signal[:, None] * (sizes[:count] - 1))).sum(axis=1)
+        rest = max(eigenvalues[count:].sum() / (room - count), 1.0)
+        distance = (along / (1 + signal[:, None] * (eigenvalues[:count] - 1))).sum(axis=1)
         distance += (energy - along.sum(axis=1)) / rest
-    return axes[:count] * np.sqrt(sizes[:count, None] - 1)
+    return axes[:count] * np.sqrt(eigenvalues[:count, None] - 1)
 
 
 def _is_shaded(free: Misfits, pixels: Array) -> bool:
-    matrix, offset, cov = free.to_mean
-    sums = (free.standard_scores(pixels)[0] @ matrix + offset).sum(axis=1)
-    return bool(_variance_about_one(sums) > _SHADED * cov.sum())
+    sums = free.estimator.mean(free.standard_scores(pixels)[0]).sum(axis=1)
+    return bool(_variance_about_one(sums) > _SHADED * free.estimator.cov.sum())
 
 
 def _variance_about_one(sums: Array) -> float:
     return float(np.median(np.square(sums - 1)) / chdtri(1, 0.5))
 
 
-def _laws(measured: Measured) -> tuple[Law, Law, Law]:
+def _laws(measured: Measured) -> tuple[MisfitLaw, MisfitLaw, MisfitLaw]:
     """A part that few pixels have borrows the law of the next."""
     outside, along, rest = (fit_law(part, measured.signal) for part in measured.parts)
-    rest = rest or Law()
+    rest = rest or MisfitLaw()
     along = along or rest
     # A band noise that was overestimated off the span says nothing of the noise within it.
-    borrowed = along._replace(share=1.0) if along.most >= 1 else Law(freedom=along.freedom)
+    borrowed = along._replace(share=1.0) if along.most >= 1 else MisfitLaw(dof=along.dof)
     return outside or borrowed, along, rest

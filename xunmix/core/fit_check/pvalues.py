@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from xunmix.core.fit_check.misfits import Law, Misfits, Part, Reference
+from xunmix.core.fit_check.misfits import MisfitLaw, Misfits, Part, Reference
 from xunmix.core.numerics.jit import Array
 
 FALSE_ALARM_RATE = 0.01
@@ -16,14 +16,14 @@ _GRID = np.linspace(-10, 30, 641)  # of a log misfit, in its standard deviations
 class Tail:
     """The chance of a larger misfit, from a table: the F distribution itself is slow."""
 
-    def __init__(self, law: Law, dimensions: Array) -> None:
+    def __init__(self, law: MisfitLaw, dimensions: Array) -> None:
         self.law, self.first = law, dimensions[0]
         self.dimensions = np.maximum(dimensions, 1)
-        shape, freedom = law.share * self.dimensions[:, None], law.freedom
-        self.width = np.sqrt(2 / shape[:, 0] + 2 / freedom)
+        shape, dof = law.share * self.dimensions[:, None], law.dof
+        self.width = np.sqrt(2 / shape[:, 0] + 2 / dof)
         ratio = np.exp(self.width[:, None] * _GRID)
-        normal = math.isinf(freedom)
-        chance = chdtrc(shape, shape * ratio) if normal else fdtrc(shape, freedom, ratio)
+        normal = math.isinf(dof)
+        chance = chdtrc(shape, shape * ratio) if normal else fdtrc(shape, dof, ratio)
         self.table = np.log(np.maximum(chance, 1e-100)).ravel()
 
     def log_chance(self, part: Part, signal: Array) -> Array:

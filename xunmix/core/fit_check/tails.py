@@ -6,17 +6,17 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betaln
 
-from xunmix.core.fit_check.misfits import Law, Part
+from xunmix.core.fit_check.misfits import MisfitLaw, Part
 from xunmix.core.numerics.jit import Array
 
 _MOST_FOREIGN = 0.3
 _FOREIGN_WIDTH = 3.0  # of their log misfits about the median, as the scale of a Cauchy
 _FOREIGN_ABOVE = 0.75  # share of them above the median
-_LEAST_FREEDOM = 12.0  # a heavier tail would stretch to hold the foreign pixels
+_LEAST_DOF = 12.0  # a heavier tail would stretch to hold the foreign pixels
 BRIGHT = 0.85  # quantile of the signal past which it earns no more room: it may itself be foreign
 
 
-def fit_law(part: Part, signal: Array) -> Law | None:
+def fit_law(part: Part, signal: Array) -> MisfitLaw | None:
     """None if so few pixels have this part that the foreign ones could be most of them."""
     dimensions = np.broadcast_to(part.dimensions, part.misfit.shape)
     held = (dimensions > 0) & (part.misfit > 0)
@@ -24,7 +24,7 @@ def fit_law(part: Part, signal: Array) -> Law | None:
         return None
     brightest = float(np.quantile(signal, BRIGHT))
     fit = _Likelihood(part.misfit[held], dimensions[held], signal[held], brightest)
-    heaviest = min(max(2 / (fit.width**2 * _LEAST_FREEDOM), 2e-3), 4.0)
+    heaviest = min(max(2 / (fit.width**2 * _LEAST_DOF), 2e-3), 4.0)
     bounds = [(-5, 5), (0, 0.95 / min(fit.width, 1)), (-4, 3), (1e-3, heaviest)]
     bounds.append((1e-3, math.sqrt(_MOST_FOREIGN)))
     start = [0, 0.2, -0.3, min(0.2, heaviest / 2), 0.15]
@@ -44,17 +44,17 @@ class _Likelihood:
         side = np.where(away > 0, _FOREIGN_ABOVE, 1 - _FOREIGN_ABOVE)
         self.foreign = 2 * side / (math.pi * _FOREIGN_WIDTH * (1 + away**2))
 
-    def law(self, point: Array) -> Law:
+    def law(self, point: Array) -> MisfitLaw:
         # Steps of like effect: the scale in widths, and both freedoms by the variance they add.
         scale, slope = math.exp(self.middle + self.width * point[0]), point[1] * min(self.width, 1)
         least, growth = scale * (1 - slope), scale * slope / self.usual_signal
         share = 2 / (self.width**2 * math.exp(point[2]) * self.usual_dimensions)
-        freedom = 2 / (self.width**2 * point[3])
-        return Law(least, growth, least + growth * self.brightest, share, freedom)
+        dof = 2 / (self.width**2 * point[3])
+        return MisfitLaw(least, growth, least + growth * self.brightest, share, dof)
 
     def cost(self, point: Array) -> float:
         law, kind = self.law(point), self.kind
-        half, other = law.share * self.kinds / 2, law.freedom / 2
+        half, other = law.share * self.kinds / 2, law.dof / 2
         odds = self.logs + np.log((half / other)[kind] / law.scale(self.signal))
         own = half[kind] * odds - (half[kind] + other) * np.log1p(np.exp(odds))
         own = np.exp(own - betaln(half, other)[kind])

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from xunmix.core.library.classes import Classes, Fit
-from xunmix.core.library.problem import energy
-from xunmix.core.numerics.active_set import mix, solve_few
+from xunmix.core.numerics.active_set import solve_few
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import sparse_product, squared_lengths
 
 # Whether the true spectrum is withheld, and the relative size of its smooth distortion.
 _LADDER = ((False, 0), (False, 0.004), (False, 0.012), (True, 0.012), (True, 0.05), (True, 0.2))
@@ -44,36 +44,36 @@ class ClassErrors:
     def sides(self, fit: Fit) -> Array:
         """(side, pixel, class) roots of the mean squared error to either side."""
         shared, own = _terms(fit, self.ceiling)
-        variance = np.zeros((2, *fit.fractions.shape))
+        variance = np.zeros((2, *fit.abundances.shape))
         for knot, share in enumerate(_knot_shares(fit.misfit, self.knots)):
             near = np.flatnonzero(share)
             for side, table in enumerate(self.table[:, knot]):
                 of_own = (own[:, near] * table[-len(own) :, None]).sum(axis=0)
                 variance[side, near] += share[near, None] * (
-                    mix(shared[near], table[: -len(own)]) + of_own
+                    sparse_product(shared[near], table[: -len(own)]) + of_own
                 )
         # No fraction can be further off than the end of its range.
-        return np.minimum(np.sqrt(variance), [fit.fractions, 1 - fit.fractions])
+        return np.minimum(np.sqrt(variance), [fit.abundances, 1 - fit.abundances])
 
     def spreads(self, fit: Fit) -> tuple[Array, Array, Array]:
         """Standard deviations, lower bounds and upper bounds."""
         sides = self.sides(fit)
-        lower, upper = (fit.fractions + self.reach * _SIDES * sides).clip(0, 1)
+        lower, upper = (fit.abundances + self.reach * _SIDES * sides).clip(0, 1)
         return np.hypot(*sides), lower, upper
 
 
 def _terms(fit: Fit, ceiling: float) -> tuple[Array, Array]:
     """(pixel, term) for every class alike, and (term, pixel, class) for each its own."""
-    fractions, shade = fit.fractions, (1 - fit.brightness / ceiling).clip(0)
-    own = np.array([fractions * (1 - fractions), fractions**2, fractions > 0])
-    return np.column_stack([fractions, shade**2]), own
+    abundances, shade = fit.abundances, (1 - fit.brightness / ceiling).clip(0)
+    own = np.array([abundances * (1 - abundances), abundances**2, abundances > 0])
+    return np.column_stack([abundances, shade**2]), own
 
 
 def learn_errors(classes: Classes, pixels: Array, level: float, seed: int) -> ClassErrors:
     trials, ceiling = _trials(classes, pixels, np.random.default_rng(seed)), classes.library.total
     knots = np.unique(np.quantile(trials.fit.misfit, np.linspace(0.02, 0.98, _KNOTS)))
     shared, own = _terms(trials.fit, ceiling)
-    squares = (_SIDES * (trials.truth - trials.fit.fractions)).clip(0) ** 2
+    squares = (_SIDES * (trials.truth - trials.fit.abundances)).clip(0) ** 2
     table = [
         _regress(shared, own, squares, trials.weights * share)
         for share in _knot_shares(trials.fit.misfit, knots)
@@ -97,17 +97,17 @@ def _try(
 ) -> tuple[Array, Fit]:
     library, k = classes.library, classes.membership.shape[1]
     n_trials, n_bands = max(_TRIALS_PER_CLASS * k, _FEWEST_TRIALS), len(library.weight)
-    truth = _random_fractions(n_trials, k, rng)
+    truth = _random_abundances(n_trials, k, rng)
     pixels = np.zeros((n_trials, n_bands))
     barred = np.zeros((n_trials, len(library.spectra)), bool)
     gain_sd = withheld * _brightness_gap(classes)
-    for fractions, belongs in zip(truth.T, classes.membership.T, strict=True):
-        rows, members = np.flatnonzero(fractions), np.flatnonzero(belongs)
+    for abundances, belongs in zip(truth.T, classes.membership.T, strict=True):
+        rows, members = np.flatnonzero(abundances), np.flatnonzero(belongs)
         chosen = rng.choice(members, len(rows))
         # A small class does not show how its brightness varies, so it borrows from the others.
-        amounts = fractions[rows] * rng.lognormal(0, gain_sd / len(members), len(rows))
+        scaled_abundances = abundances[rows] * rng.lognormal(0, gain_sd / len(members), len(rows))
         bent = 1 + distortion * _smooth_curves(len(rows), n_bands, rng)
-        pixels[rows] += amounts[:, None] * library.spectra[chosen] * bent
+        pixels[rows] += scaled_abundances[:, None] * library.spectra[chosen] * bent
         barred[rows, chosen] = withheld and len(members) > 1
     pixels *= rng.choice(brightness, (n_trials, 1))
     pixels += classes.noise_sd / library.weight * rng.standard_normal(pixels.shape)
@@ -116,16 +116,18 @@ def _try(
 
 def _brightness_gap(classes: Classes) -> float:
     """The root mean square log ratio of the lengths of two spectra of one class."""
-    squares = energy(classes.library.whitened)
+    squares = squared_lengths(classes.library.whitened)
     logs, membership = np.log(squares[squares > 0]) / 2, classes.membership[squares > 0]
     pairs = membership @ membership.T - np.eye(len(logs))
     return float(np.sqrt((pairs * np.subtract.outer(logs, logs) ** 2).sum() / (pairs.sum() or 1)))
 
 
-def _random_fractions(n_trials: int, k: int, rng: np.random.Generator) -> Array:
+def _random_abundances(n_trials: int, k: int, rng: np.random.Generator) -> Array:
     counts = rng.integers(1, min(k, _MOST_MIXED), (n_trials, 1), endpoint=True)
-    amounts = rng.exponential(size=(n_trials, k)) * (rng.random((n_trials, k)).argsort() < counts)
-    return amounts / amounts.sum(axis=1, keepdims=True)
+    scaled_abundances = rng.exponential(size=(n_trials, k)) * (
+        rng.random((n_trials, k)).argsort() < counts
+    )
+    return scaled_abundances / scaled_abundances.sum(axis=1, keepdims=True)
 
 
 def _smooth_curves(count: int, n_bands: int, rng: np.random.Generator) -> Array:
@@ -166,10 +168,10 @@ def _regress(shared: Array, own: Array, squares: Array, weights: Array) -> Array
 
 def _reach(errors: ClassErrors, trials: _Trials, level: float) -> float:
     """Set on the classes that are present: a bound at zero holds the absent ones for free."""
-    wrong = trials.truth - trials.fit.fractions
+    wrong = trials.truth - trials.fit.abundances
     below, above = errors.sides(trials.fit)
-    spread = np.where(wrong < 0, below, above)
+    side_sd = np.where(wrong < 0, below, above)
     counted = trials.truth > 0
-    ratios = np.abs(wrong[counted]) / np.maximum(spread[counted], 1e-12)
+    ratios = np.abs(wrong[counted]) / np.maximum(side_sd[counted], 1e-12)
     counts = np.broadcast_to(trials.weights[:, None], counted.shape)[counted]
     return float(np.quantile(ratios, level, weights=counts, method="inverted_cdf"))

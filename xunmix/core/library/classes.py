@@ -4,16 +4,18 @@ Two priors act in proportion to the scene's misfit beyond its noise, so a librar
 scene's own spectra gets plain least squares.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import idct
 
-from xunmix.core.library.problem import Library, as_fractions, energy, products
-from xunmix.core.noise import variance as noise
-from xunmix.core.numerics.active_set import BARRED, mix, solve_few
+from xunmix.core.library.problem import Library, normalised
+from xunmix.core.noise.variance import QUIETEST, off_span_variance
+from xunmix.core.numerics.active_set import BARRED, solve_few
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import products, sparse_product, squared_lengths
 
 _PROBES = 24
 _FEWEST_FOR_NOISE = 32  # bands; with fewer, noise cannot be told from misfit
@@ -26,7 +28,7 @@ _CEILING_COST = 30.0
 
 
 class Fit(NamedTuple):
-    fractions: Array  # (pixel, class)
+    abundances: Array  # (pixel, class)
     brightness: Array
     misfit: Array  # the log of the residual's length over the pixel's, both on the probes
 
@@ -45,12 +47,16 @@ class Classes:
         """Each spectrum's amount, and the sums by class. ``barred`` is (pixel, spectrum)."""
         library, probes = self.library, self.probes * self.library.weight
         probed = products(pixels, probes)
-        whole = np.maximum(energy(probed), 1e-300)
+        whole = np.maximum(squared_lengths(probed), 1e-300)
         pulls = library.pulls(pixels) - whole[:, None] * self.cost
-        amounts = solve_few(np.where(barred, BARRED, pulls), library.gram)
-        lost = energy(probed - mix(amounts, products(library.spectra, probes)))
-        misfit = 0.5 * np.log(np.maximum(np.minimum(lost, whole) / whole, noise.QUIETEST**2))
-        return amounts, Fit(*as_fractions(mix(amounts, self.membership)), misfit)
+        scaled_abundances = solve_few(np.where(barred, BARRED, pulls), library.gram)
+        lost = squared_lengths(
+            probed - sparse_product(scaled_abundances, products(library.spectra, probes))
+        )
+        misfit = 0.5 * np.log(np.maximum(np.minimum(lost, whole) / whole, QUIETEST**2))
+        return scaled_abundances, Fit(
+            *normalised(sparse_product(scaled_abundances, self.membership)), misfit
+        )
 
     def typical_spectra(self, pixels: Array) -> Array:
         """Each class's spectra, averaged as the pixels use them; evenly where they do not."""
@@ -58,30 +64,34 @@ class Classes:
         return shares @ self.library.spectra / shares.sum(axis=1, keepdims=True)
 
 
-def pose_classes(
+def make_classes(
     library: Library, labels: Array, pixels: Array, shaded: bool, noise_sd: float | None
 ) -> Classes:
     """Set the problem up for a scene, from a sample of its pixels. ``labels`` count from zero."""
     membership = np.eye(labels.max() + 1)[labels]
     probes = _probes(library.whitened)
-    amounts = library.solve(pixels)
-    residuals = library.residuals(pixels, amounts)
-    level = _noise_level(residuals, probes) if noise_sd is None else noise_sd
-    excess = max(float(np.median(energy(residuals @ probes.T))) - len(probes) * level**2, 0.0)
-    relative = excess / (np.median(energy(pixels * library.weight)) or 1.0)
+    scaled_abundances = library.solve(pixels)
+    residuals = library.residuals(pixels, scaled_abundances)
+    level = (
+        math.sqrt(off_span_variance(residuals, probes, np.median)) if noise_sd is None else noise_sd
+    )
+    excess = max(
+        float(np.median(squared_lengths(residuals @ probes.T))) - len(probes) * level**2, 0.0
+    )
+    relative = excess / (np.median(squared_lengths(pixels * library.weight)) or 1.0)
     cost = _SIZE_COST * relative * np.sqrt(np.bincount(labels))[labels]
     if not shaded:
         return Classes(library.summing_to_one(), membership, probes, level, cost)
-    ceiling = max(_usual_brightness(library, amounts), 1.0)
+    ceiling = max(_usual_brightness(library, scaled_abundances), 1.0)
     spectra, membership = (np.pad(rows, ((0, 1), (0, 0))) for rows in (library.spectra, membership))
     library = replace(library, spectra=spectra, firmness=_CEILING_COST * excess, total=ceiling)
     return Classes(library, membership, probes, level, np.pad(cost / ceiling, (0, 1)))
 
 
-def _usual_brightness(library: Library, amounts: Array) -> float:
+def _usual_brightness(library: Library, scaled_abundances: Array) -> float:
     """The median sum of amounts, in which dark spectra count only for the light that they give."""
-    lengths = np.sqrt(energy(library.whitened))
-    return float(np.median(amounts @ np.minimum(lengths / np.median(lengths), 1)))
+    lengths = np.sqrt(squared_lengths(library.whitened))
+    return float(np.median(scaled_abundances @ np.minimum(lengths / np.median(lengths), 1)))
 
 
 def _probes(spectra: Array) -> Array:
@@ -93,10 +103,3 @@ def _probes(spectra: Array) -> Array:
     main = np.linalg.svd(spectra, full_matrices=False)[2][: size * 2 // 3]
     curves = idct(np.eye(size - len(main), n_bands), norm="ortho")
     return np.linalg.qr(np.concatenate([main, curves]).T)[0].T.copy()
-
-
-def _noise_level(residuals: Array, probes: Array) -> float:
-    spare = residuals.shape[1] - len(probes)
-    if not spare:
-        return 0.0
-    return float(np.sqrt(np.median(energy(residuals - residuals @ probes.T @ probes)) / spare))

@@ -8,9 +8,11 @@ import numpy as np
 
 from xunmix.core.library.class_errors import ClassErrors
 from xunmix.core.library.classes import Classes
-from xunmix.core.library.problem import Library, as_fractions, energy
-from xunmix.core.numerics.active_set import mix, solve_sparse
+from xunmix.core.library.problem import Library, normalised
+from xunmix.core.mixing.constraints import Constraint
+from xunmix.core.numerics.active_set import solve_sparse
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import sparse_product, squared_lengths
 from xunmix.core.pixels.projection import Projector
 
 _SPREADS = ("abundances_sd", "abundances_lower", "abundances_upper")
@@ -20,13 +22,18 @@ class _LibraryMaps:
     strip_pixels = 1024
 
     def __init__(
-        self, library: Library, k: int, constraint: str, used: Array, nodata: tuple[float, ...]
+        self,
+        library: Library,
+        k: int,
+        constraint: Constraint,
+        used: Array,
+        nodata: tuple[float, ...],
     ) -> None:
         self.library, self.constraint, self.bands = library, constraint, np.flatnonzero(used)
         centre = np.abs(library.spectra).mean(axis=0)
         self.validator = Projector.spanning(centre[None], centre, used, nodata)
         self.layers: dict[str, int | None] = {"abundances": k, "rmse": None}
-        if constraint == "scaled":
+        if constraint.has_brightness:
             self.layers["brightness"] = None
 
     def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
@@ -36,9 +43,9 @@ class _LibraryMaps:
     def __call__(self, strip: Array, *others: Array) -> Array:
         valid = ~np.isnan(self.validator(strip)[1])
         pixels = strip.reshape(len(valid), -1)[valid].take(self.bands, axis=1).astype(np.float64)
-        amounts, maps = self.solve(pixels)
-        pixels -= mix(amounts, self.library.spectra)
-        maps["rmse"] = np.sqrt(energy(pixels) / len(self.bands))
+        scaled_abundances, maps = self.solve(pixels)
+        pixels -= sparse_product(scaled_abundances, self.library.spectra)
+        maps["rmse"] = np.sqrt(squared_lengths(pixels) / len(self.bands))
         rows = np.concatenate([np.atleast_2d(maps[name].T) for name in self.layers])
         out = np.full((len(rows), len(valid)), np.nan, np.float32)
         out[:, valid] = rows
@@ -52,7 +59,7 @@ class ClassMaps(_LibraryMaps):
         self,
         classes: Classes,
         errors: ClassErrors | None,
-        constraint: str,
+        constraint: Constraint,
         used: Array,
         nodata: tuple[float, ...],
     ) -> None:
@@ -62,11 +69,11 @@ class ClassMaps(_LibraryMaps):
         self.layers |= {} if errors is None else dict.fromkeys(_SPREADS, k)
 
     def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
-        amounts, fit = self.classes.solve(pixels)
-        maps = {"abundances": fit.fractions, "brightness": fit.brightness}
+        scaled_abundances, fit = self.classes.solve(pixels)
+        maps = {"abundances": fit.abundances, "brightness": fit.brightness}
         if self.errors is not None:
             maps |= zip(_SPREADS, self.errors.spreads(fit), strict=True)
-        return amounts, maps
+        return scaled_abundances, maps
 
 
 class SparseMaps(_LibraryMaps):
@@ -76,7 +83,7 @@ class SparseMaps(_LibraryMaps):
         self,
         library: Library,
         price: float,
-        constraint: str,
+        constraint: Constraint,
         used: Array,
         nodata: tuple[float, ...],
     ) -> None:
@@ -84,7 +91,7 @@ class SparseMaps(_LibraryMaps):
         self.price = price
 
     def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
-        amounts = solve_sparse(self.library.pulls(pixels), self.library.gram, self.price)
-        fractions, brightness = as_fractions(amounts)
-        shown = amounts if self.constraint == "nonnegative" else fractions
-        return amounts, {"abundances": shown, "brightness": brightness}
+        scaled_abundances = solve_sparse(self.library.pulls(pixels), self.library.gram, self.price)
+        abundances, brightness = normalised(scaled_abundances)
+        shown = abundances if self.constraint.normalised else scaled_abundances
+        return scaled_abundances, {"abundances": shown, "brightness": brightness}

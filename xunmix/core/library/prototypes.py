@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from xunmix.core.library.problem import Library
-from xunmix.core.noise import variance as noise
+from xunmix.core.noise.variance import band_to_band_variance, noise_edge
+from xunmix.core.numerics.clustering import group_means, k_means, seed_farthest_first, without_gaps
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import principal_axes, rms
 
 _GROUPS = 128
 _LONERS = 16
 _MOST_DIRECTIONS = 40
 _FITTED_FOR_NOISE = 48
-_MISFIT_FREEDOM = 8  # a misfit is smooth, so it is worth only so many independent bands
+_MISFIT_DOF = 8  # a misfit is smooth, so it is worth only so many independent bands
 _QUIETEST = 1e-4  # of the pixels' root mean square: finer than this, the solver's rounding shows
 
 
@@ -30,19 +32,19 @@ class Prototypes(NamedTuple):
 def prototypes(library: Library, pixels: Array, noise_variance: float | None) -> Prototypes:
     """What the whole library cannot fit of a prototype counts as noise in it."""
     whitened = pixels * library.weight
-    sizes, axes = noise.principal_axes(whitened - whitened.mean(axis=0))
+    eigenvalues, axes = principal_axes(whitened - whitened.mean(axis=0))
     if noise_variance is None:
-        seen = sizes[-1] if len(pixels) > 2 * len(sizes) else 0.0
+        seen = eigenvalues[-1] if len(pixels) > 2 * len(eigenvalues) else 0.0
         noise_variance = max(_roughness(library, pixels), seen)
-    floor = (_QUIETEST * noise.rms(whitened)) ** 2
-    rank = (sizes > max(noise_variance, floor) * noise.noise_edge(*pixels.shape)).sum()
+    floor = (_QUIETEST * rms(whitened)) ** 2
+    rank = (eigenvalues > max(noise_variance, floor) * noise_edge(*pixels.shape)).sum()
     groups = _group(whitened, axes[: min(rank, _MOST_DIRECTIONS)])
     counts = np.bincount(groups)
-    means = _means(pixels, groups)
+    means = group_means(pixels, groups)
     n_bands = pixels.shape[1]
     energy = np.square(library.residuals(means, library.solve(means))).sum(axis=1)
     by_chance = (n_bands + 2 * np.sqrt(2 * n_bands)) * noise_variance / counts
-    misfit = np.maximum(energy - by_chance, 0) / _MISFIT_FREEDOM + floor
+    misfit = np.maximum(energy - by_chance, 0) / _MISFIT_DOF + floor
     typical = noise_variance + float(np.median(misfit[groups]))
     return Prototypes(means, counts, noise_variance / counts + misfit, typical)
 
@@ -50,39 +52,18 @@ def prototypes(library: Library, pixels: Array, noise_variance: float | None) ->
 def _roughness(library: Library, pixels: Array) -> float:
     """The variance of the part of the residuals that differs from one band to the next."""
     some = pixels[-_FITTED_FOR_NOISE:]
-    amounts = library.solve(some)
-    steps = np.diff(library.residuals(some, amounts), axis=1)
-    freedom = np.maximum(pixels.shape[1] - np.count_nonzero(amounts, axis=1), 1)
-    return float(np.median(np.square(steps).sum(axis=1) / (2 * freedom)))
+    scaled_abundances = library.solve(some)
+    return band_to_band_variance(
+        library.residuals(some, scaled_abundances), np.count_nonzero(scaled_abundances, axis=1)
+    )
 
 
 def _group(pixels: Array, directions: Array) -> Array:
     """Labels from zero, by scores on the directions. The pixels farthest off them stay alone."""
     centred = pixels - pixels.mean(axis=0)
     scores = centred @ directions.T
-    labels = _farthest_first(scores)
-    for _ in range(3):
-        centres = _means(scores, np.unique(labels, return_inverse=True)[1])
-        labels = (scores @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
+    labels = k_means(scores, seed_farthest_first(scores, _GROUPS))
     beyond = np.square(centred).sum(axis=1) - np.square(scores).sum(axis=1)
     loners = np.argsort(-beyond, kind="stable")[: min(_LONERS, len(pixels) // 8)]
     labels[loners] = _GROUPS + np.arange(len(loners))
-    return np.unique(labels, return_inverse=True)[1]
-
-
-def _farthest_first(scores: Array) -> Array:
-    """Groups of like extent, however few pixels they hold (Gonzalez, 1985)."""
-    labels = np.zeros(len(scores), int)
-    nearest = np.square(scores - scores[0]).sum(axis=1)
-    for label in range(1, _GROUPS):
-        offsets = scores - scores[nearest.argmax()]
-        distance = np.einsum("nd,nd->n", offsets, offsets)
-        labels[distance < nearest] = label
-        nearest = np.minimum(nearest, distance)
-    return labels
-
-
-def _means(values: Array, labels: Array) -> Array:
-    counts = np.bincount(labels)
-    ordered = values[np.argsort(labels, kind="stable")]
-    return np.add.reduceat(ordered, np.cumsum(counts) - counts) / counts[:, None]
+    return without_gaps(labels)

@@ -23,7 +23,7 @@ _MOST_SWEEPS = 8
 
 class Choice(NamedTuple):
     kept: tuple[int, ...]  # in library order
-    amounts: Array  # (prototype, kept)
+    scaled_abundances: Array  # (prototype, kept)
     cost: float
 
 
@@ -45,15 +45,19 @@ class _Search:
     def _fit(self, kept: tuple[int, ...]) -> Choice:
         rows, variance = list(kept), self.scene.variance
         gram = self.library.gram[np.ix_(rows, rows)]
-        amounts = solve_sparse(self.pulls.take(rows, 1), gram, _USE_PRICE * variance[:, None])
-        misfit = np.square(self.whitened - amounts @ self.library.whitened[rows]).sum(axis=1)
-        prices = _USE_PRICE * np.count_nonzero(amounts) + self.set_price * len(kept)
-        return Choice(kept, amounts, float((misfit / variance).sum() + prices))
+        scaled_abundances = solve_sparse(
+            self.pulls.take(rows, 1), gram, _USE_PRICE * variance[:, None]
+        )
+        misfit = np.square(self.whitened - scaled_abundances @ self.library.whitened[rows]).sum(
+            axis=1
+        )
+        prices = _USE_PRICE * np.count_nonzero(scaled_abundances) + self.set_price * len(kept)
+        return Choice(kept, scaled_abundances, float((misfit / variance).sum() + prices))
 
     def promising(self, choice: Choice) -> Array:
-        amounts = np.zeros_like(self.pulls)
-        amounts[:, choice.kept] = choice.amounts
-        gains = entry_gains(amounts, self.pulls, self.library.gram, len(choice.kept))
+        scaled_abundances = np.zeros_like(self.pulls)
+        scaled_abundances[:, choice.kept] = choice.scaled_abundances
+        gains = entry_gains(scaled_abundances, self.pulls, self.library.gram, len(choice.kept))
         worth = np.maximum(gains / self.scene.variance[:, None] - _USE_PRICE, 0).sum(axis=0)
         worth[list(choice.kept)] = -1
         return np.argsort(-worth, kind="stable")[:_TRIED]
@@ -65,8 +69,8 @@ class _Search:
         """Without the spectra that do not earn their price."""
         while len(choice.kept) > 1:
             gram = self.library.gram[np.ix_(choice.kept, choice.kept)]
-            losses = exit_losses(choice.amounts, gram) / self.scene.variance[:, None]
-            worth = np.where(choice.amounts > 0, losses - _USE_PRICE, 0).sum(axis=0)
+            losses = exit_losses(choice.scaled_abundances, gram) / self.scene.variance[:, None]
+            worth = np.where(choice.scaled_abundances > 0, losses - _USE_PRICE, 0).sum(axis=0)
             weakest = np.argsort(worth, kind="stable")[:_TRIED]
             smaller = _best(*(self.fit({*choice.kept} - {choice.kept[i]}) for i in weakest))
             if smaller.cost >= choice.cost:

@@ -4,9 +4,9 @@ A map kernel is a picklable callable. It takes a (..., band) strip, and gives fl
 (layer, pixel) values whose rows its ``layers`` name. No kernel calls threaded BLAS.
 """
 
-from xunmix.core.maps.kernel import CONSTRAINTS, MapKernel, PixelModel
+from xunmix.core.maps.kernel import MapKernel
 from xunmix.core.maps.point import PointMaps
 from xunmix.core.maps.posterior import PosteriorMaps
 from xunmix.core.maps.weighted import WeightedMaps
 
-__all__ = ["CONSTRAINTS", "MapKernel", "PixelModel", "PointMaps", "PosteriorMaps", "WeightedMaps"]
+__all__ = ["MapKernel", "PointMaps", "PosteriorMaps", "WeightedMaps"]

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from xunmix.core.fit_check.pvalues import FitCheck
-from xunmix.core.maps.kernel import PixelModel
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import LeastSquares
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array, kernel
-from xunmix.core.numerics.pivoting import affine, solve_nonnegative
+from xunmix.core.numerics.linalg import affine
+from xunmix.core.numerics.pivoting import solve_nonnegative
 from xunmix.core.pixels.projection import Projector
 
 
@@ -18,20 +19,20 @@ class PointMaps:
     strip_pixels = 8192
     check: FitCheck | None = None
 
-    def __init__(self, model: PixelModel, used: Array, nodata: tuple[float, ...]) -> None:
-        self.model, endmembers = model, model.endmembers
+    def __init__(self, model: FittedModel, used: Array, nodata: tuple[float, ...]) -> None:
+        self.model, endmembers = model, model.vertices
         centre = endmembers.mean(axis=0)
         rows = np.concatenate([endmembers, model.encoder])
         self.projector = Projector.spanning(rows, centre, used, nodata)
         self.mean_sum = model.prior.mean_sum()
         self.squares = LeastSquares.of(model.whitened)
-        matrix, offset, self.cov = self.squares.given_sum(model.prior.spread)
+        matrix, offset, self.cov = self.squares.given_sum(model.prior.brightness_sd)
         self.to_mean = self.from_scores(matrix, offset)
         basis, centre = self.projector.basis[:, used], self.projector.centre[used]
         self.mix_scores = endmembers @ basis.T / self.projector.unit
         self.centre_scores = basis @ centre / self.projector.unit
         self.layers: dict[str, int | None] = {"abundances": len(endmembers), "rmse": None}
-        if model.constraint == "scaled":
+        if model.constraint.has_brightness:
             self.layers["brightness"] = None
 
     def from_scores(self, matrix: Array, offset: Array) -> tuple[Array, Array]:
@@ -41,7 +42,9 @@ class PointMaps:
 
     def solve(self, scores: Array) -> Array:
         mean = affine(scores, *self.to_mean)
-        return mean if self.model.constraint == "none" else solve_nonnegative(mean, self.cov[None])
+        return (
+            solve_nonnegative(mean, self.cov[None]) if self.model.constraint.nonnegative else mean
+        )
 
     def project(self, strip: Array) -> tuple[Array, Array]:
         """Scores and leftovers. Invalid pixels get the scores of the centre, and a NaN leftover."""
@@ -51,12 +54,23 @@ class PointMaps:
             scores[invalid] = 0
         return scores, left
 
-    def finish(self, amounts: Array, scores: Array, left: Array) -> Array:
+    def finish(self, scaled_abundances: Array, scores: Array, left: Array) -> Array:
         """The layers abundances, rmse and, if it is free, brightness."""
-        scaled = self.model.constraint == "scaled"
-        out = np.empty((amounts.shape[1] + 1 + scaled, len(amounts)), np.float32)
-        per_band = self.projector.unit / math.sqrt(self.model.endmembers.shape[1])
-        _write(amounts, scores, left, self.mix_scores, self.centre_scores, per_band, scaled, out)
+        scaled = self.model.constraint.has_brightness
+        out = np.empty(
+            (scaled_abundances.shape[1] + 1 + scaled, len(scaled_abundances)), np.float32
+        )
+        per_band = self.projector.unit / math.sqrt(self.model.vertices.shape[1])
+        _write(
+            scaled_abundances,
+            scores,
+            left,
+            self.mix_scores,
+            self.centre_scores,
+            per_band,
+            scaled,
+            out,
+        )
         if scaled:
             out[-1] /= self.mean_sum
         return out
@@ -68,7 +82,7 @@ class PointMaps:
 
 @kernel
 def _write(
-    amounts: Array,
+    scaled_abundances: Array,
     scores: Array,
     left: Array,
     mix_scores: Array,
@@ -77,22 +91,22 @@ def _write(
     scaled: bool,
     out: Array,
 ) -> None:
-    k = amounts.shape[1]
+    k = scaled_abundances.shape[1]
     columns = mix_scores.T.copy()
-    for n in range(len(amounts)):
+    for n in range(len(scaled_abundances)):
         energy, total = left[n], 0.0
         for r in range(len(columns)):
             residual = scores[n, r] + centre_scores[r]
             for j in range(k):
-                residual -= amounts[n, j] * columns[r, j]
+                residual -= scaled_abundances[n, j] * columns[r, j]
             energy += residual * residual
         for j in range(k):
-            total += amounts[n, j]
+            total += scaled_abundances[n, j]
         blank = 0 * left[n]
         factor, even = 1.0, 0.0
         if scaled:  # a pixel that no mix can approach is black, and of no material in particular
             factor, even = (1 / total, 0.0) if total > 0 else (0.0, 1 / k)
             out[k + 1, n] = total + blank
         for j in range(k):
-            out[j, n] = amounts[n, j] * factor + even + blank
+            out[j, n] = scaled_abundances[n, j] * factor + even + blank
         out[k, n] = math.sqrt(energy) * per_band

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from xunmix.core.fit_check.pvalues import CHECK_LAYERS, FitCheck
-from xunmix.core.maps.kernel import PixelModel
 from xunmix.core.maps.point import PointMaps
 from xunmix.core.mixing.expectation_propagation import condition_on_sum, propagate
 from xunmix.core.mixing.marginals import summarise
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import affine
+from xunmix.core.numerics.linalg import affine
 
 _COVARIANCE_BYTES = 2**20  # of one strip's covariances, which should stay in cache
 
@@ -21,7 +21,7 @@ class PosteriorMaps(PointMaps):
 
     def __init__(
         self,
-        model: PixelModel,
+        model: FittedModel,
         used: Array,
         nodata: tuple[float, ...],
         level: float,
@@ -31,17 +31,19 @@ class PosteriorMaps(PointMaps):
         k, size = model.whitened.shape
         self.level, self.check = level, check
         self.strip_pixels = max(_COVARIANCE_BYTES // (8 * k * k), 256)
-        self.to_free = self.from_scores(*self.squares.estimator)
+        self.to_free = self.from_scores(*self.squares.anchored)
         self.to_whitened = self.from_scores(np.eye(size), np.zeros(size))
-        self.doubt = None if model.draws is None else self._endmember_doubt(model.draws)
+        self.endmember_cov = (
+            None if model.draws is None else self._endmember_cov(model.vertex_draws)
+        )
         names = ["abundances_sd", "abundances_lower", "abundances_upper"]
         self.layers |= dict.fromkeys([*names, "presence"], k)
         self.layers |= {} if check is None else CHECK_LAYERS
 
-    def _endmember_doubt(self, draws: Array) -> Array:
+    def _endmember_cov(self, draws: Array) -> Array:
         """The covariance that uncertain endmembers add, as a linear function of a_i a_j, i <= j."""
         k = draws.shape[1]
-        shifts = (draws - draws.mean(axis=0)) @ self.model.encoder.T @ self.squares.estimator[0]
+        shifts = (draws - draws.mean(axis=0)) @ self.model.encoder.T @ self.squares.anchored[0]
         flat = shifts.reshape(len(draws), -1)
         products = (flat.T @ flat / len(draws)).reshape(k, k, k, k).transpose(0, 2, 1, 3)
         rows, columns = np.triu_indices(k)
@@ -51,35 +53,37 @@ class PosteriorMaps(PointMaps):
     def gaussians(self, scores: Array) -> tuple[Array, Array, Array]:
         """Each pixel's anchored mean, its covariance at unit precision, and its precision."""
         covs, precision = self.squares.cov[None], np.ones(len(scores))
-        if self.doubt is not None or self.model.freedom < math.inf:
-            amounts = self.solve(scores)
-        if self.model.freedom < math.inf:
-            precision = self._t_precision(scores, amounts)
-        if self.doubt is not None:
-            rows, columns = np.triu_indices(amounts.shape[1])
+        if self.endmember_cov is not None or self.model.tail_dof < math.inf:
+            scaled_abundances = self.solve(scores)
+        if self.model.tail_dof < math.inf:
+            precision = self._t_precision(scores, scaled_abundances)
+        if self.endmember_cov is not None:
+            rows, columns = np.triu_indices(scaled_abundances.shape[1])
             pairs = np.ascontiguousarray(
-                amounts[:, rows] * amounts[:, columns] * precision[:, None]
+                scaled_abundances[:, rows] * scaled_abundances[:, columns] * precision[:, None]
             )
-            covs = affine(pairs, self.doubt, covs.ravel()).reshape(-1, *covs.shape[1:])
+            covs = affine(pairs, self.endmember_cov, covs.ravel()).reshape(-1, *covs.shape[1:])
         return affine(scores, *self.to_free), covs, precision
 
-    def _t_precision(self, scores: Array, amounts: Array) -> Array:
+    def _t_precision(self, scores: Array, scaled_abundances: Array) -> Array:
         """The precision of the normal that has the same 90% interval as the pixel's t."""
-        whitened, freedom = self.model.whitened, self.model.freedom
+        whitened, tail_dof = self.model.whitened, self.model.tail_dof
         k, size = whitened.shape
-        residual = affine(scores, *self.to_whitened) - affine(amounts, whitened, np.zeros(size))
-        remaining = freedom + np.maximum(
-            size - np.arange(k + 1) + (self.model.prior.spread == 0), 0
+        residual = affine(scores, *self.to_whitened) - affine(
+            scaled_abundances, whitened, np.zeros(size)
+        )
+        remaining = tail_dof + np.maximum(
+            size - np.arange(k + 1) + (self.model.prior.brightness_sd == 0), 0
         )
         shrunk = remaining * (ndtri(0.95) / stdtrit(remaining, 0.95)) ** 2
         misfit = np.einsum("nd,nd->n", residual, residual)
-        return shrunk[np.count_nonzero(amounts, axis=1)] / (freedom + misfit)
+        return shrunk[np.count_nonzero(scaled_abundances, axis=1)] / (tail_dof + misfit)
 
     def given_sum(self, gaussians: tuple[Array, ...]) -> tuple[Array, Array]:
         """Each pixel's mean and covariance once the prior on the sum has acted."""
         means, covs, precision = gaussians
-        anchor, spread = self.squares.anchor, self.model.prior.spread
-        return condition_on_sum(means, covs, precision, anchor, spread)[:2]
+        anchor, brightness_sd = self.squares.anchor, self.model.prior.brightness_sd
+        return condition_on_sum(means, covs, precision, anchor, brightness_sd)[:2]
 
     def __call__(self, strip: Array, *others: Array) -> Array:
         scores, left = self.project(strip)
@@ -91,12 +95,12 @@ class PosteriorMaps(PointMaps):
     def summary(self, mean: Array, cov: Array, scores: Array, left: Array) -> Array:
         """All layers but the check's, from Gaussians that it overwrites."""
         prior, constraint = self.model.prior, self.model.constraint
-        if constraint == "none":
+        if not constraint.nonnegative:
             sd = np.sqrt(np.einsum("nkk->kn", cov))
             reach = ndtri(0.5 + self.level / 2) * sd
             spreads = np.concatenate([sd, mean.T - reach, mean.T + reach, np.ones_like(sd)])
         else:
-            posterior = propagate(mean, cov, prior.absence)
-            spreads = summarise(*posterior[:5], self.level, constraint != "nonnegative")
+            posterior = propagate(mean, cov, prior.face_weight)
+            spreads = summarise(*posterior[:5], self.level, constraint.normalised)
         spreads[:, np.isnan(left)] = np.nan
         return np.concatenate([self.finish(mean, scores, left), spreads], dtype=np.float32)

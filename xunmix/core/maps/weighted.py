@@ -4,17 +4,18 @@ import numpy as np
 from scipy.special import chdtrc
 
 from xunmix.core.fit_check.pvalues import CHECK_LAYERS, verdicts
-from xunmix.core.maps.kernel import PixelModel
 from xunmix.core.maps.posterior import PosteriorMaps
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import affine, solve_nonnegative
+from xunmix.core.numerics.linalg import affine
+from xunmix.core.numerics.pivoting import solve_nonnegative
 
 
 class WeightedMaps(PosteriorMaps):
     """A second strip gives each value's noise, which is also all that the check of fit allows."""
 
     def __init__(
-        self, model: PixelModel, used: Array, nodata: tuple[float, ...], level: float
+        self, model: FittedModel, used: Array, nodata: tuple[float, ...], level: float
     ) -> None:
         super().__init__(model, used, nodata, level)
         self.layers |= CHECK_LAYERS
@@ -36,7 +37,7 @@ class WeightedMaps(PosteriorMaps):
 
     def _gaussians(self, values: Array, weights: Array, left: Array) -> tuple[Array, ...]:
         """As ``gaussians``, for noise that is known value by value. Marks pixels that lack it."""
-        endmembers = self.model.endmembers
+        endmembers = self.model.vertices
         k, anchor = len(endmembers), self.squares.anchor
         left[np.count_nonzero(weights, axis=1) < min(endmembers.shape)] = np.nan
         products = (endmembers[:, None] * endmembers).reshape(k * k, -1).T.copy()
@@ -51,10 +52,10 @@ class WeightedMaps(PosteriorMaps):
 
     def _pvalue(self, values: Array, weights: Array, mean: Array, cov: Array) -> Array:
         """Under such noise the best mix leaves a chi-squared."""
-        constraint, endmembers = self.model.constraint, self.model.endmembers
-        amounts = mean if constraint == "none" else solve_nonnegative(mean, cov)
-        residual = values - affine(amounts, endmembers, np.zeros(endmembers.shape[1]))
-        fitted = np.count_nonzero(amounts, axis=1) - (constraint == "full")
-        freedom = np.count_nonzero(weights, axis=1) - fitted
+        constraint, endmembers = self.model.constraint, self.model.vertices
+        scaled_abundances = solve_nonnegative(mean, cov) if constraint.nonnegative else mean
+        residual = values - affine(scaled_abundances, endmembers, np.zeros(endmembers.shape[1]))
+        fitted = np.count_nonzero(scaled_abundances, axis=1) - constraint.fixed_sum
+        dof = np.count_nonzero(weights, axis=1) - fitted
         misfit = np.einsum("nm,nm,nm->n", residual, residual, weights)
-        return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), misfit), 1.0)
+        return np.where(dof > 0, chdtrc(np.maximum(dof, 1), misfit), 1.0)

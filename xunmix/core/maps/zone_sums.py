@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import LeastSquares
 from xunmix.core.numerics.jit import Array
 
 _STRIP = 16384
@@ -73,6 +73,6 @@ def shift_of_totals(sums: Sums, draws: Array) -> Array:
     and its fractions by p_j v_j - a_j sum_l p_l v_l.
     """
     mean = draws.mean(axis=0, dtype=float)
-    shifts = (draws - mean) @ LeastSquares.of(mean).estimator[0]
+    shifts = (draws - mean) @ LeastSquares.of(mean).anchored[0]
     lost = np.tensordot(shifts, sums.lost, ((1, 2), (2, 3)))
     return lost - np.einsum("dij,zij->dzj", shifts, sums.held)

@@ -1,7 +1,7 @@
 """Each pixel's posterior over its abundances, by expectation propagation.
 
 The pixel's Gaussian (see ``gaussian``) is multiplied, for each endmember k, by the prior
-``absence[k] * delta(a_k) + [a_k > 0]``. Each factor is replaced in turn by the Gaussian that
+``face_weight[k] * delta(a_k) + [a_k > 0]``. Each factor is replaced in turn by the Gaussian that
 matches the mean and variance that it would give. This is exact where one factor is in play.
 """
 
@@ -32,13 +32,13 @@ class Posterior(NamedTuple):
 
 @kernel
 def condition_on_sum(
-    means: Array, covs: Array, precision: Array, anchor: float, spread: float
+    means: Array, covs: Array, precision: Array, anchor: float, brightness_sd: float
 ) -> tuple[Array, Array, Array]:
     """Anchored moments to each pixel's Gaussian, and the log weight of its sum."""
     n_pixels, size = means.shape
     mean, cov = np.empty((n_pixels, size)), np.empty((n_pixels, size, size))
     log_weight, with_sum = np.empty(n_pixels), np.empty(size)
-    variance = min(spread, 1e3) ** 2
+    variance = min(brightness_sd, 1e3) ** 2
     for n in range(n_pixels):
         source, scale = min(n, len(covs) - 1), 1 / precision[n]
         shortfall, of_sum = 1.0, 0.0
@@ -82,7 +82,7 @@ def _shift(mean: Array, cov: Array, k: int, by: Array, widen: Array, column: Arr
 
 @helper
 def _tilt(
-    now: float, variance: float, precision: float, pull: float, absence: float
+    now: float, variance: float, precision: float, pull: float, face_weight: float
 ) -> tuple[float, float, float, float, float]:
     """Take a factor's stand-in out of a marginal, and put the true factor in.
 
@@ -92,7 +92,7 @@ def _tilt(
     growth = 1 / max(1 - precision * variance, 1e-14)
     free_mean, sd = growth * (now - pull * variance), math.sqrt(variance * growth)
     at_zero, slab_mean, slab_variance = positive_part(free_mean / sd)
-    present = sd / (sd + absence * at_zero)
+    present = sd / (sd + face_weight * at_zero)
     ratio = present * (slab_variance + (1 - present) * slab_mean**2)
     return free_mean, sd, present, present * slab_mean * sd, ratio
 
@@ -116,7 +116,7 @@ def _is_idle(now: float, variance: float, precision: float) -> bool:
 
 @kernel
 def _propagate(
-    means: Array, covs: Array, absence: Array, presence: Array, location: Array, width: Array
+    means: Array, covs: Array, face_weight: Array, presence: Array, location: Array, width: Array
 ) -> Array:
     """Pixels go in batches along the last axis, so that the updates run in SIMD lanes."""
     n_pixels, size = means.shape
@@ -143,7 +143,7 @@ def _propagate(
                     if not unsettled[p] or _is_idle(now, variance, precision[k, p]):
                         continue
                     free_mean, sd, present, new_mean, ratio = _tilt(
-                        now, variance, precision[k, p], pull[k, p], absence[k]
+                        now, variance, precision[k, p], pull[k, p], face_weight[k]
                     )
                     ratio = _safe_ratio(ratio, new_mean, free_mean)
                     new_precision = 1 / (ratio * sd * sd)
@@ -168,7 +168,7 @@ def _propagate(
                     location[n, k] = now / width[n, k]
                     continue
                 free_mean, sd, present, new_mean, ratio = _tilt(
-                    now, variance, precision[k, p], pull[k, p], absence[k]
+                    now, variance, precision[k, p], pull[k, p], face_weight[k]
                 )
                 presence[n, k], location[n, k], width[n, k] = present, free_mean / sd, sd
                 excess[k, p] = max(ratio - _safe_ratio(ratio, new_mean, free_mean), 0.0) * sd * sd
@@ -189,7 +189,7 @@ def _propagate(
     return log_mass
 
 
-def propagate(mean: Array, cov: Array, absence: Array) -> Posterior:
+def propagate(mean: Array, cov: Array, face_weight: Array) -> Posterior:
     """The posterior for Gaussians (pixel, k) and (pixel, k, k), which it overwrites."""
     shapes = np.empty_like(mean), np.empty_like(mean), np.empty_like(mean)
-    return Posterior(mean, cov, *shapes, _propagate(mean, cov, absence, *shapes))
+    return Posterior(mean, cov, *shapes, _propagate(mean, cov, face_weight, *shapes))

@@ -26,7 +26,7 @@ def summarise(
     location: Array,
     width: Array,
     level: float,
-    as_fractions: bool,
+    normalised: bool,
 ) -> Array:
     """Rows of standard deviations, lower bounds, upper bounds and presences.
 
@@ -48,19 +48,19 @@ def summarise(
             own_total += own[k]
             for j in range(size):
                 total_variance += cov[n, k, j]
-        total = total if as_fractions and total > 0 else own_total
+        total = total if normalised and total > 0 else own_total
         for k in range(size):
             z, present, scale = location[n, k], presence[n, k], width[n, k]
-            centre, spread, lower, upper = z, 1.0, z - reach, z + reach
+            centre, sd, lower, upper = z, 1.0, z - reach, z + reach
             if z < FAR:
                 _, slab_mean, slab_variance = positive_part(z)
                 centre = present * slab_mean
-                spread = math.sqrt(present * (slab_variance + (1 - present) * slab_mean**2))
+                sd = math.sqrt(present * (slab_variance + (1 - present) * slab_mean**2))
                 log_slab = log_cdf(z)
                 lower = _quantile(1 - tail, present, z, log_slab)
                 upper = _quantile(tail, present, z, log_slab)
             value, most = own[k], math.inf
-            if as_fractions:
+            if normalised:
                 value, most = own[k] / own_total, 1.0
                 with_sum, alone = 0.0, 1.0
                 for j in range(size):
@@ -69,7 +69,7 @@ def summarise(
                 change = (value * value * total_variance - 2 * value * with_sum) / cov[n, k, k]
                 scale *= math.sqrt(1 + change if change > -1 else 0.0) / total
                 upper = math.inf if alone > tail else upper
-            out[k, n] = spread * scale
+            out[k, n] = sd * scale
             out[size + k, n] = min(max(value + (lower - centre) * scale, 0.0), most) if lower else 0
             out[2 * size + k, n] = min(value + min(upper - centre, 1e300) * scale, most)
             out[3 * size + k, n] = present

@@ -1,63 +1,99 @@
 """All that a fit learned, over the used bands: what a result stores, and maps are made from."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from xunmix.core.fit.likelihood import Mixture
-from xunmix.core.maps import PixelModel
+from xunmix.core.mixing.constraints import Constraint
 from xunmix.core.mixing.prior import AbundancePrior
-from xunmix.core.noise.subspace import Subspace
+from xunmix.core.mixing.space import LinearSpace
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import rms
 
 
 @dataclass(frozen=True)
-class Learned:
-    endmembers: Array
-    noise_sd: Array
+class FittedModel:
+    """How pixels arise. Fits give, and map kernels take, one whose ``space`` is plain."""
+
+    endmembers: Array  # (endmember, band), at a mean brightness of one
+    noise_sd: Array  # (band,)
     prior: AbundancePrior
-    constraint: str
-    freedom: float = math.inf
-    scatter: float = 0.0
+    constraint: Constraint
+    tail_dof: float = math.inf
+    scatter: float = 0.0  # the materials' largest standard deviation beyond the noise
     patterns: Array | None = None  # (pattern, band): noise and scatter are standard mixes of these
     draws: Array | None = None  # (chain, draw, endmember, band)
+    space: LinearSpace = field(default_factory=LinearSpace)
 
     @classmethod
-    def plain(cls, endmembers: Array, constraint: str, noise_sd: Array | float) -> "Learned":
+    def plain(
+        cls, endmembers: Array, constraint: Constraint, noise_sd: Array | float
+    ) -> "FittedModel":
         """Independent normal noise, and a flat prior within the constraint."""
-        spread = 0.0 if constraint == "full" else math.inf
-        prior = AbundancePrior(np.zeros(len(endmembers)), spread)
+        prior = constraint.flat_prior(len(endmembers))
         return cls(endmembers, np.full(endmembers.shape[1], noise_sd), prior, constraint)
 
-    @classmethod
-    def general(cls, endmembers: Array, mixture: Mixture, subspace: Subspace) -> "Learned":
-        return cls(
-            endmembers,
-            subspace.noise_sd,
-            mixture.prior,
-            "scaled" if mixture.prior.spread else "full",
-            subspace.freedom,
-            subspace.scatter,
-            np.linalg.cholesky(mixture.scale).T @ subspace.decoder if subspace.departs else None,
-        )
-
-    def reordered(self, order: Array) -> "Learned":
+    def reordered(self, order: Array) -> "FittedModel":
         return replace(
             self,
             endmembers=self.endmembers[order],
-            prior=replace(self.prior, absence=self.prior.absence[order]),
+            prior=replace(self.prior, face_weight=self.prior.face_weight[order]),
             draws=None if self.draws is None else self.draws[:, :, order],
         )
 
-    def pixel_model(self) -> PixelModel:
+    @property
+    def typical_spectrum(self) -> Array:
+        """The spectrum at which the slope of a mixing law carries the noise."""
+        return self.space.even_mix(self.endmembers)
+
+    def linearised(self) -> "FittedModel":
+        """The same model in the coordinates of its ``space``, where mixing is linear."""
+        space, at = self.space, self.typical_spectrum
+        return replace(
+            self,
+            endmembers=space.coordinates(self.endmembers),
+            noise_sd=space.linear_noise(self.noise_sd, at),
+            scatter=self.scatter * rms(space.law.slope(at)),
+            patterns=None if self.patterns is None else space.linear_shifts(self.patterns, at),
+            draws=None if self.draws is None else space.coordinates(self.draws),
+            space=LinearSpace(),
+        )
+
+    def in_cube_units(self, space: LinearSpace, known: Array) -> "FittedModel":
+        """The inverse of ``linearised``. The first endmembers are the ``known`` spectra."""
+        endmembers = space.spectra(self.endmembers, known)
+        at = space.even_mix(endmembers)
+        return replace(
+            self,
+            endmembers=endmembers,
+            noise_sd=space.cube_noise(self.noise_sd, at),
+            scatter=self.scatter / rms(space.law.slope(at)),
+            patterns=None if self.patterns is None else space.cube_shifts(self.patterns, at),
+            draws=None if self.draws is None else space.spectra(self.draws, known),
+            space=space,
+        )
+
+    @cached_property
+    def encoder(self) -> Array:
+        """(score, band) rows that take a pixel to scores with unit noise."""
         metric = np.hypot(self.noise_sd, self.scatter)
         if self.patterns is None:
-            encoder = np.linalg.qr((self.endmembers / metric).T)[0].T / metric
-        else:
-            encoder = np.linalg.pinv(self.patterns / metric).T / metric
-        shape, length = self.endmembers.shape, self.prior.mean_sum()
-        draws = None if self.draws is None else self.draws.reshape(-1, *shape) / length
-        return PixelModel(
-            self.endmembers / length, encoder, self.prior, self.constraint, self.freedom, draws
-        )
+            return np.linalg.qr((self.endmembers / metric).T)[0].T / metric
+        return np.linalg.pinv(self.patterns / metric).T / metric
+
+    @cached_property
+    def vertices(self) -> Array:
+        """The endmembers at the length for which the prior on the sum is centred on one."""
+        return self.endmembers / self.prior.mean_sum()
+
+    @property
+    def vertex_draws(self) -> Array:
+        """The draws of all chains at that length, as (draw, endmember, band)."""
+        return np.asarray(self.draws).reshape(-1, *self.endmembers.shape) / self.prior.mean_sum()
+
+    @property
+    def whitened(self) -> Array:
+        """The vertices as (endmember, score)."""
+        return self.vertices @ self.encoder.T

@@ -1,8 +1,8 @@
-"""The prior on a pixel's scaled abundances a = brightness * fractions.
+"""The prior on a pixel's scaled abundances a = brightness * abundances.
 
-It is ``N(sum(a); 1, spread^2)`` times, for each endmember, ``absence[k] delta(a_k) + [a_k > 0]``:
-uniform within each face of the simplex, with a learned weight on each face. Results give
-endmembers times the mean of sum(a), and brightness over it, so that brightness averages one.
+It is ``N(sum(a); 1, brightness_sd^2)`` times ``face_weight[k] delta(a_k) + [a_k > 0]`` for each
+endmember k: uniform within each face of the simplex, with a learned weight on each face. Results
+give endmembers times the mean of sum(a), and brightness over it, so that brightness averages one.
 """
 
 import math
@@ -14,23 +14,19 @@ from scipy.special import gamma
 
 from xunmix.core.numerics.jit import Array
 
-WIDEST_SPREAD = 1.0
+LARGEST_BRIGHTNESS_SD = 1.0
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
 
 @dataclass(frozen=True)
 class AbundancePrior:
-    absence: Array
-    spread: float
-
-    @classmethod
-    def uniform(cls, k: int) -> "AbundancePrior":
-        return cls(np.zeros(k), 0.0)
+    face_weight: Array
+    brightness_sd: float
 
     @cached_property
     def _counts(self) -> Array:
         """The total weight of the faces that lack 0, 1, ... k endmembers."""
-        return _symmetric_sums(self.absence)
+        return _symmetric_sums(self.face_weight)
 
     def log_normaliser(self) -> float:
         return math.log(self._counts @ self.face_volumes(0))
@@ -38,9 +34,9 @@ class AbundancePrior:
     def absent_share(self) -> Array:
         """The chance that a pixel lacks each endmember."""
         volumes = self.face_volumes(0)
-        others = np.where(np.eye(len(self.absence), dtype=bool), 0.0, self.absence)
+        others = np.where(np.eye(len(self.face_weight), dtype=bool), 0.0, self.face_weight)
         lacking = _symmetric_sums(others)[:, :-1] @ volumes[1:]
-        return self.absence * lacking / (self._counts @ volumes)
+        return self.face_weight * lacking / (self._counts @ volumes)
 
     def mean_square_shade(self) -> float:
         """The expected (sum(a) - 1)^2."""
@@ -48,7 +44,7 @@ class AbundancePrior:
 
     def mean_sum(self) -> float:
         """Above one, since a brighter pixel has more room on its face. One if the sum is free."""
-        if not 0 < self.spread < math.inf:
+        if not 0 < self.brightness_sd < math.inf:
             return 1.0
         return 1 + float(
             self._counts @ self.face_volumes(1) / (self._counts @ self.face_volumes(0))
@@ -56,7 +52,7 @@ class AbundancePrior:
 
     def face_volumes(self, power: int) -> Array:
         """The integral of (sum(a) - 1)^power over a face that lacks 0, 1, ... k endmembers."""
-        return _face_volumes(len(self.absence), float(self.spread))[power]
+        return _face_volumes(len(self.face_weight), float(self.brightness_sd))[power]
 
     def matching(self, absent: Array | None, shade: float | None) -> "AbundancePrior":
         """A prior nearer to these shares of absence and this mean square shade, where given."""
@@ -64,26 +60,30 @@ class AbundancePrior:
         if absent is None and shade is None:
             return prior
         for _ in range(3):
-            absence, spread = prior.absence, prior.spread
+            face_weight, brightness_sd = prior.face_weight, prior.brightness_sd
             if absent is not None:
                 wanted, now = np.clip(absent, 1e-5, 0.999), prior.absent_share()
-                absence = absence * (wanted / (1 - wanted) * (1 - now) / now) ** 0.7
+                face_weight = face_weight * (wanted / (1 - wanted) * (1 - now) / now) ** 0.7
             if shade is not None:
-                spread *= (max(shade, 1e-12) / prior.mean_square_shade()) ** 0.4
-            prior = AbundancePrior(absence.clip(max=1e4), min(spread, WIDEST_SPREAD))
+                brightness_sd *= (max(shade, 1e-12) / prior.mean_square_shade()) ** 0.4
+            prior = AbundancePrior(
+                face_weight.clip(max=1e4), min(brightness_sd, LARGEST_BRIGHTNESS_SD)
+            )
         return prior
 
 
 @lru_cache(maxsize=64)
-def _face_volumes(k: int, spread: float) -> Array:
+def _face_volumes(k: int, brightness_sd: float) -> Array:
     """For the powers 0, 1 and 2."""
-    orders, spread = np.arange(k - 1, -1, -1), max(spread, 1e-12)
-    low, high = max(-1 / spread, -7), 7 + math.sqrt(k)
+    orders, brightness_sd = np.arange(k - 1, -1, -1), max(brightness_sd, 1e-12)
+    low, high = max(-1 / brightness_sd, -7), 7 + math.sqrt(k)
     z = low + (high - low) * (_NODES + 1) / 2
-    weights = _WEIGHTS * (high - low) / 2 * np.exp(-z * z / 2) * np.vander(spread * z, 3, True).T
+    weights = (
+        _WEIGHTS * (high - low) / 2 * np.exp(-z * z / 2) * np.vander(brightness_sd * z, 3, True).T
+    )
     volumes = np.empty((3, k + 1))
-    volumes[:, :k] = weights @ np.vander(1 + spread * z, k) / gamma(orders + 1)
-    volumes[:, k] = np.array([1, -1, 1]) * math.exp(-0.5 / spread**2) / spread
+    volumes[:, :k] = weights @ np.vander(1 + brightness_sd * z, k) / gamma(orders + 1)
+    volumes[:, k] = np.array([1, -1, 1]) * math.exp(-0.5 / brightness_sd**2) / brightness_sd
     return volumes / math.sqrt(2 * math.pi)
 
 

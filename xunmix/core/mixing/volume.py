@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xunmix.core.noise.variance import principal_axes
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import principal_axes
 
 
 @dataclass(frozen=True)

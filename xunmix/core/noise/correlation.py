@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
-from xunmix.core.noise.variance import principal_axes
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import off_span, principal_axes
 
 _RINGS = (0.5, 1.5, 2.5, 4.5, 8.5)
 _MOST_PIXELS, _DIRECTIONS = 16384, 4
@@ -20,7 +20,7 @@ def correlated_pixels(pixels: Array, endmembers: Array, places: Array) -> float:
     the correlation is clear. ``places`` are (pixel, 2) positions on the grid.
     """
     span = np.linalg.qr(endmembers.T)[0]
-    left = pixels[:_MOST_PIXELS] - pixels[:_MOST_PIXELS] @ span @ span.T
+    left = off_span(pixels[:_MOST_PIXELS], span.T)
     left -= left.mean(axis=0)
     left = left @ principal_axes(left[:_ASKED])[1][:_DIRECTIONS].T
     lengths = np.linalg.norm(left, axis=1, keepdims=True)

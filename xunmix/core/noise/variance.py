@@ -1,21 +1,24 @@
-"""What can be told of the noise before any endmember is known."""
+"""Every estimator of the noise's variance. They differ in what is known of the signal.
+
+- Nothing: ``relative_band_noise`` regresses each band on the others.
+- Its rank: ``residual_variance`` averages the trailing eigenvalues. ``white_variance``,
+  ``plane_noise_variance`` and ``fit_noise_variance`` choose the rank for it.
+- Its span: ``off_span_variance`` for all bands, and ``band_variance_of_differences`` for each.
+- Only that it is smooth: ``band_to_band_variance``.
+"""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
-from scipy.special import gammaln
 
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import off_span, principal_axes, rms, squared_lengths
 
 QUIETEST = 1e-6  # of the data's root mean square: noise-free data still need a scale
-_OUTLYING = 5.0  # times the median leave-one-out distance
-_ALIKE, _FEWEST_ALIKE = 0.8, 3
-_MOST_COMPARED = 2000
-_EVIDENCE = 8.0  # nats that heavy tails must gain
-
-
-def rms(values: Array) -> float:
-    return float(np.linalg.norm(values) / math.sqrt(values.size))
+CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
+_FLAT_FLOOR = 8  # equal directions, which materials would not give
+_WILD = 4.0  # times the median squared difference, past which a pair is left out
 
 
 def noise_edge(n_pixels: int, n_bands: int) -> float:
@@ -27,21 +30,13 @@ def noise_edge(n_pixels: int, n_bands: int) -> float:
     return ((a + b) ** 2 + 3 * (a + b) * (1 / a + 1 / b) ** (1 / 3)) / n_pixels
 
 
-def principal_axes(values: Array) -> tuple[Array, Array]:
-    """Mean squares and directions (rows) about the origin, largest first."""
-    sizes, axes = np.linalg.eigh(values.T @ values / len(values))
-    axes = axes[:, ::-1].T
-    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
-    return np.maximum(sizes[::-1], 0), axes * signs[:, None]
-
-
-def residual_variance(sizes: Array, n_pixels: int, rank: int) -> float:
+def residual_variance(eigenvalues: Array, n_pixels: int, rank: int) -> float:
     """The variance of white noise, from the mean squares past the first ``rank``."""
-    freedom = (len(sizes) - rank) * (n_pixels - rank)
-    return float(sizes[rank:].sum() * n_pixels / freedom) if freedom > 0 else 0.0
+    dof = (len(eigenvalues) - rank) * (n_pixels - rank)
+    return float(eigenvalues[rank:].sum() * n_pixels / dof) if dof > 0 else 0.0
 
 
-def _precision(values: Array) -> Array:
+def ridged_precision(values: Array) -> Array:
     gram = values.T @ values
     ridge = QUIETEST**2 * (np.diag(gram) + np.diag(gram).mean())
     return np.linalg.inv(gram + np.diag(ridge))
@@ -55,13 +50,13 @@ def relative_band_noise(pixels: Array, forced: bool = False) -> Array:
     n_pixels, n_bands = pixels.shape
     if n_pixels < n_bands + 30 or n_bands < (8 if forced else 24):
         return np.ones(n_bands)
-    precision = _precision(pixels)
+    precision = ridged_precision(pixels)
     variance = 1 / np.diag(precision)
     # The regression also carries the other bands' noise, in the share that the signal leans on it.
     _, axes = principal_axes(pixels / np.sqrt(variance))
-    sizes = np.square(pixels / np.sqrt(variance) @ axes[: n_bands // 4].T).sum(axis=0)
+    eigenvalues = np.square(pixels / np.sqrt(variance) @ axes[: n_bands // 4].T).sum(axis=0)
     noise = (1 + math.sqrt(n_bands / n_pixels)) ** 2 * n_pixels / (n_pixels - n_bands)
-    leverage = np.maximum(1 - noise / np.maximum(sizes, noise), 0) @ axes[: n_bands // 4] ** 2
+    leverage = np.maximum(1 - noise / np.maximum(eigenvalues, noise), 0) @ axes[: n_bands // 4] ** 2
     logs = np.log(variance * np.maximum(1 - leverage, 0.2))
     logs -= logs.mean()
     chance = 2 / (n_pixels - n_bands)
@@ -70,69 +65,68 @@ def relative_band_noise(pixels: Array, forced: bool = False) -> Array:
     return np.exp(0.5 * logs * max(1 - chance / logs.var(), 0))
 
 
-def lone_outliers(pixels: Array) -> Array:
-    """Pixels that the others cannot predict, and that are unlike one another too."""
-    n_pixels, n_bands = pixels.shape
-    outlying = np.zeros(n_pixels, bool)
-    if n_pixels < 48 or n_bands < 8:
-        return outlying
-    values = np.add.reduceat(pixels, np.arange(0, n_bands, -(-n_bands * 4 // n_pixels)), axis=1)
-    for _ in range(4):
-        whitened = values @ _precision(values[~outlying])
-        distance = np.einsum("nm,nm->n", whitened, values)
-        distance = np.where(outlying, distance, distance / np.maximum(1 - distance, 1e-9))
-        # Noise-free pixels span few directions, and a pure one among them is no outlier.
-        usual = max(np.median(distance), 0.5 * values.shape[1] / n_pixels)
-        limit = max(_OUTLYING * usual, 2 * np.quantile(distance, 0.9))
-        found = distance > limit * (1 + 30 / values.shape[1])
-        if (found == outlying).all():
-            break
-        outlying = found
-    suspects = np.flatnonzero(outlying)[:_MOST_COMPARED]
-    outlying[suspects[has_company(whitened[suspects] @ values[suspects].T)]] = False
-    return outlying
-
-
-def has_company(products: Array, fewest: int = _FEWEST_ALIKE) -> Array:
-    """From inner products of departures: which have several others of like size and direction."""
-    squares = np.diag(products)
-    alike = products > _ALIKE * np.maximum.outer(squares, squares)
-    return alike.sum(axis=1) > fewest
-
-
-def tail_freedom(residuals: Array) -> float:
-    """Degrees of freedom of the t that best fits (pixel, direction) residuals, or infinity."""
-    n_pixels, size = residuals.shape
-    if not size or n_pixels < 30 or not residuals.any():
-        return math.inf
-    best, best_score = math.inf, _t_log_likelihood(residuals, 1e6) + _EVIDENCE
-    for freedom in (32, 16, 11, 8, 5.7, 4, 2.8, 2, 1.4):
-        score = _t_log_likelihood(residuals, freedom)
-        if score > best_score:
-            best, best_score = freedom, score
-    return best
-
-
-def t_scale(residuals: Array, freedom: float) -> tuple[Array, Array]:
-    """The scale matrix of a centred t, and each pixel's squared distance under it."""
-    weights, size = np.ones(len(residuals)), residuals.shape[1]
-    for _ in range(1 if freedom > 1e3 else 10):
-        scale = (residuals.T * weights) @ residuals / weights.sum()
-        scale += 1e-9 * np.trace(scale) * np.eye(size)
-        distance = np.einsum("nd,nd->n", residuals @ np.linalg.inv(scale), residuals)
-        weights = (1 + size / freedom) / (1 + distance / freedom)
-    return scale, distance
-
-
-def _t_log_likelihood(residuals: Array, freedom: float) -> float:
-    scale, distance = t_scale(residuals, freedom)
-    size = len(scale)
-    constant = gammaln((freedom + size) / 2) - gammaln(freedom / 2) - size / 2 * math.log(freedom)
-    each = constant - np.linalg.slogdet(scale)[1] / 2
-    return float((each - (freedom + size) / 2 * np.log1p(distance / freedom)).sum())
-
-
 def is_signed(pixels: Array, noise_sd: Array | float) -> bool:
     """Whether values are negative far more often than noise can make them."""
     margin = 4 * noise_sd + 0.03 * rms(pixels)
     return bool((pixels < -margin).mean() > 0.002)
+
+
+def fit_noise_variance(
+    eigenvalues: Array, centred_eigenvalues: Array, n_pixels: int, k: int
+) -> float:
+    if 2 * k > len(eigenvalues):  # few directions are left over, but k may reach far into the noise
+        floor = white_variance(eigenvalues, n_pixels, 1, len(eigenvalues) - 1)
+        clear = int((eigenvalues > CLEAR * floor * noise_edge(n_pixels, len(eigenvalues))).sum())
+        if clear < k and len(eigenvalues) - clear >= _FLAT_FLOOR:
+            return floor
+    if len(eigenvalues) > k:
+        return white_variance(eigenvalues, n_pixels, k, min(len(eigenvalues), n_pixels) // 4)
+    return max(
+        plane_noise_variance(centred_eigenvalues, n_pixels, k), QUIETEST**2 * eigenvalues.mean()
+    )
+
+
+def white_variance(eigenvalues: Array, n_pixels: int, rank: int, most: int) -> float:
+    """Of the white part alone: past ``rank``, directions clear of the noise are set aside."""
+    variance = residual_variance(eigenvalues, n_pixels, rank)
+    while rank < most and eigenvalues[rank] > CLEAR * variance * noise_edge(
+        n_pixels, len(eigenvalues)
+    ):
+        rank += 1
+        variance = residual_variance(eigenvalues, n_pixels, rank)
+    return max(variance, QUIETEST**2 * eigenvalues.mean())
+
+
+def plane_noise_variance(centred_eigenvalues: Array, n_pixels: int, k: int) -> float:
+    """What is left off the plane of k endmembers. If nothing can be, a small part of the spread."""
+    if len(centred_eigenvalues) < k:
+        return 1e-3 * float(centred_eigenvalues[-1])
+    return residual_variance(centred_eigenvalues, max(n_pixels - 1, 1), k - 1)
+
+
+def off_span_variance(
+    values: Array, span: Array, average: Callable[[Array], float] = np.mean
+) -> float:
+    """Of white noise, from (pixel, band) values whose signal lies in the orthonormal rows ``span``.
+
+    Zero if the span leaves no band over. ``average`` is taken over the pixels.
+    """
+    dof = values.shape[1] - len(span)
+    return float(average(squared_lengths(off_span(values, span))) / dof) if dof > 0 else 0.0
+
+
+def band_variance_of_differences(differences: Array, span: Array) -> Array:
+    """Of each band's noise, from (pair, band) differences of pixels with a signal in ``span``."""
+    squares = np.square(off_span(differences, span))
+    energy = squares.sum(axis=1)
+    variance = squares[energy <= _WILD * np.median(energy)].mean(axis=0) / 2
+    return variance / np.maximum(1 - np.square(span).sum(axis=0), 1e-3)
+
+
+def band_to_band_variance(residuals: Array, n_fitted: Array) -> float:
+    """Of white noise, from (pixel, band) residuals that also hold a smooth misfit.
+
+    ``n_fitted`` is the number of spectra that were fitted to each pixel.
+    """
+    dof = np.maximum(residuals.shape[1] - n_fitted, 1)
+    return float(np.median(np.square(np.diff(residuals, axis=1)).sum(axis=1) / (2 * dof)))

@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from xunmix.core.numerics.jit import Array, helper, kernel
+from xunmix.core.numerics.linalg import cholesky_rows
 
 BARRED = -1e100  # a pull that keeps a spectrum out of a pixel
 _ROUNDING = 1e-13
@@ -23,7 +24,7 @@ def solve_few(pulls: Array, gram: Array) -> Array:
     size = len(gram)
     solved = np.zeros((len(pulls), size))
     members, factor = np.empty(size, np.int64), np.empty((size, size))
-    amounts, halfway, target = np.empty(size), np.empty(size), np.empty(size)  # by member
+    solution, halfway, target = np.empty(size), np.empty(size), np.empty(size)  # by member
     pull, fall, least, per_length = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     for j in range(size):
         per_length[j] = 1 / math.sqrt(max(gram[j, j], 1e-300))
@@ -36,21 +37,21 @@ def solve_few(pulls: Array, gram: Array) -> Array:
             new = _steepest(fall, least, per_length)
             if new < 0:
                 break
-            members[count], amounts[count] = new, 0.0
+            members[count], solution[count] = new, 0.0
             changed, count = count, count + 1
             while changed >= 0:
-                _factor_from(changed, count, gram, members, factor)
+                cholesky_rows(gram, members, changed, count, factor)
                 _solve_from(changed, count, pull, members, factor, halfway, target)
-                changed = _advance(amounts, target, count)
+                changed = _advance(solution, target, count)
                 if changed >= 0:
                     if members[changed] == new:  # only rounding turns it away as soon as it enters
                         least[new] = np.inf
                     count -= 1
                     for i in range(changed, count):
-                        members[i], amounts[i] = members[i + 1], amounts[i + 1]
-            _falls(pull, gram, members, amounts, count, fall)
+                        members[i], solution[i] = members[i + 1], solution[i + 1]
+            _falls(pull, gram, members, solution, count, fall)
         for i in range(count):
-            solved[n, members[i]] = amounts[i]
+            solved[n, members[i]] = solution[i]
     return solved
 
 
@@ -63,20 +64,6 @@ def _steepest(fall: Array, least: Array, per_length: Array) -> int:
         if slope > steepest:
             best, steepest = j, slope
     return best
-
-
-@helper
-def _factor_from(first: int, count: int, gram: Array, members: Array, factor: Array) -> None:
-    """The members' Cholesky factor from row ``first`` on. The diagonal holds reciprocals."""
-    for i in range(first, count):
-        own = rest = gram[members[i], members[i]]
-        for j in range(i):
-            value = gram[members[i], members[j]]
-            for p in range(j):
-                value -= factor[i, p] * factor[j, p]
-            factor[i, j] = value = value * factor[j, j]
-            rest -= value * value
-        factor[i, i] = 1 / math.sqrt(max(rest, 1e-15 * own))
 
 
 @helper
@@ -98,52 +85,52 @@ def _solve_from(
 
 
 @helper
-def _advance(amounts: Array, target: Array, count: int) -> int:
+def _advance(solution: Array, target: Array, count: int) -> int:
     """Move toward the target until an amount reaches zero, and give its place; -1 on arrival."""
     step, leaving = 1.0, -1
     for i in range(count):
-        if target[i] <= 0 and amounts[i] <= step * (amounts[i] - target[i]):
-            step, leaving = amounts[i] / (amounts[i] - target[i] + 1e-300), i
+        if target[i] <= 0 and solution[i] <= step * (solution[i] - target[i]):
+            step, leaving = solution[i] / (solution[i] - target[i] + 1e-300), i
     for i in range(count):
-        amounts[i] = max(amounts[i] + step * (target[i] - amounts[i]), 0.0)
+        solution[i] = max(solution[i] + step * (target[i] - solution[i]), 0.0)
     return leaving
 
 
 @helper
 def _falls(
-    pull: Array, gram: Array, members: Array, amounts: Array, count: int, fall: Array
+    pull: Array, gram: Array, members: Array, solution: Array, count: int, fall: Array
 ) -> None:
     """Half the rate at which each spectrum would lower the misfit."""
     for j in range(len(pull)):
         fall[j] = pull[j]
     for i in range(count):
-        member, amount = members[i], amounts[i]
+        member, value = members[i], solution[i]
         for j in range(len(pull)):
-            fall[j] -= amount * gram[member, j]
+            fall[j] -= value * gram[member, j]
     for i in range(count):
         fall[members[i]] = 0.0
 
 
 @helper
-def _factor_members(gram: Array, amounts: Array, members: Array, factor: Array) -> int:
+def _factor_members(gram: Array, solution: Array, members: Array, factor: Array) -> int:
     count = 0
     for j in range(len(gram)):
-        if amounts[j] > 0:
+        if solution[j] > 0:
             members[count] = j
             count += 1
-    _factor_from(0, count, gram, members, factor)
+    cholesky_rows(gram, members, 0, count, factor)
     return count
 
 
 @kernel
-def exit_losses(amounts: Array, gram: Array) -> Array:
+def exit_losses(solution: Array, gram: Array) -> Array:
     """How much the misfit would grow without each spectrum in use; infinity for the others."""
     size = len(gram)
-    losses = np.empty((len(amounts), size))
+    losses = np.empty((len(solution), size))
     members = np.empty(size, np.int64)
     factor, column = np.empty((size, size)), np.empty(size)
-    for n in range(len(amounts)):
-        count = _factor_members(gram, amounts[n], members, factor)
+    for n in range(len(solution)):
+        count = _factor_members(gram, solution[n], members, factor)
         for j in range(size):
             losses[n, j] = np.inf
         for first in range(count):
@@ -154,28 +141,28 @@ def exit_losses(amounts: Array, gram: Array) -> Array:
                     value -= factor[i, p] * column[p]
                 column[i] = value * factor[i, i]
                 variance += column[i] ** 2
-            losses[n, members[first]] = amounts[n, members[first]] ** 2 / variance
+            losses[n, members[first]] = solution[n, members[first]] ** 2 / variance
     return losses
 
 
 @kernel
-def entry_gains(amounts: Array, pulls: Array, gram: Array, deepest: int) -> Array:
+def entry_gains(solution: Array, pulls: Array, gram: Array, deepest: int) -> Array:
     """The most that each spectrum could lower the misfit. At most ``deepest`` are in use."""
     size = len(gram)
-    gains = np.empty((len(amounts), size))
+    gains = np.empty((len(solution), size))
     members = np.empty(size, np.int64)
     factor, rows = np.empty((deepest, deepest)), np.empty((deepest, size))
     fall, own = np.empty(size), np.empty(size)
-    for n in range(len(amounts)):
-        count = _factor_members(gram, amounts[n], members, factor)
+    for n in range(len(solution)):
+        count = _factor_members(gram, solution[n], members, factor)
         for j in range(size):
             fall[j], own[j] = pulls[n, j], gram[j, j]
         for i in range(count):
             member = members[i]
-            amount, inverse = amounts[n, member], factor[i, i]
+            value, inverse = solution[n, member], factor[i, i]
             for j in range(size):
                 rows[i, j] = gram[member, j] * inverse
-                fall[j] -= amount * gram[member, j]
+                fall[j] -= value * gram[member, j]
             for p in range(i):
                 share = factor[i, p] * inverse
                 for j in range(size):
@@ -188,31 +175,18 @@ def entry_gains(amounts: Array, pulls: Array, gram: Array, deepest: int) -> Arra
     return gains
 
 
-@kernel
-def mix(amounts: Array, rows: Array) -> Array:
-    """``amounts @ rows`` without BLAS, skipping the zeros."""
-    mixed = np.zeros((len(amounts), rows.shape[1]))
-    for n in range(len(amounts)):
-        for j in range(len(rows)):
-            amount = amounts[n, j]
-            if amount != 0:
-                for m in range(rows.shape[1]):
-                    mixed[n, m] += amount * rows[j, m]
-    return mixed
-
-
 def solve_sparse(pulls: Array, gram: Array, price: Array | float) -> Array:
     """As ``solve_few``, less the spectra that do not lower the misfit by their ``price``.
 
     The weakest goes first, and a pixel keeps at least one. ``price`` broadcasts against ``pulls``.
     """
-    amounts = solve_few(pulls, gram)
+    solution = solve_few(pulls, gram)
     price = np.broadcast_to(price, pulls.shape)
     rows = np.arange(len(pulls))
     while len(rows) and len(gram) > 1:
-        margins = exit_losses(amounts[rows], gram) - price[rows]
-        crowded = (margins.min(axis=1) < 0) & (np.count_nonzero(amounts[rows], axis=1) > 1)
+        margins = exit_losses(solution[rows], gram) - price[rows]
+        crowded = (margins.min(axis=1) < 0) & (np.count_nonzero(solution[rows], axis=1) > 1)
         rows, weakest = rows[crowded], margins[crowded].argmin(axis=1)
-        amounts[rows, weakest] = 0
-        amounts[rows] = solve_few(np.where(amounts[rows] > 0, pulls[rows], BARRED), gram)
-    return amounts
+        solution[rows, weakest] = 0
+        solution[rows] = solve_few(np.where(solution[rows] > 0, pulls[rows], BARRED), gram)
+    return solution

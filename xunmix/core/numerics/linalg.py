@@ -1,17 +1,89 @@
-"""Linear algebra on k x k matrices, as loops: LAPACK's call costs more than the work."""
+"""Linear algebra: a few NumPy helpers, and compiled loops that stand in for BLAS and LAPACK.
+
+Map kernels use the loops because BLAS's threads would compete with dask's. The sampler uses them
+because, on k x k matrices, a call to LAPACK costs more than the work.
+"""
 
 import math
 
 import numpy as np
 
-from xunmix.core.numerics.jit import Array, inner
+from xunmix.core.numerics.jit import Array, helper, inner, kernel
 
 # Callers pass np.int64(0), since numba would compile a second copy for a literal 0.
 Index = int | np.int64
 
 
+def rms(values: Array) -> float:
+    return float(np.linalg.norm(values) / math.sqrt(values.size))
+
+
+def principal_axes(values: Array) -> tuple[Array, Array]:
+    """Mean squares and directions (rows) about the origin, largest first."""
+    eigenvalues, axes = np.linalg.eigh(values.T @ values / len(values))
+    axes = axes[:, ::-1].T
+    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
+    return np.maximum(eigenvalues[::-1], 0), axes * signs[:, None]
+
+
+def squared_lengths(rows: Array) -> Array:
+    """The squared length of each row of an (n, m) array."""
+    return np.einsum("nd,nd->n", rows, rows)
+
+
+def off_span(rows: Array, span: Array) -> Array:
+    """What is left of (n, m) rows once the orthonormal rows of ``span`` are projected out."""
+    return rows - rows @ span.T @ span
+
+
+@kernel
+def affine(rows: Array, matrix: Array, offset: Array) -> Array:
+    """``rows @ matrix + offset`` without BLAS, whose threads would fight dask's."""
+    result = np.empty((len(rows), len(offset)))
+    columns = matrix.T.copy()
+    for n in range(len(rows)):
+        for j in range(len(offset)):
+            total = offset[j]
+            for i in range(rows.shape[1]):
+                total += rows[n, i] * columns[j, i]
+            result[n, j] = total
+    return result
+
+
+@kernel
+def products(rows: Array, others: Array) -> Array:
+    """``rows @ others.T`` without BLAS, four at a time so that each row is loaded less often."""
+    last = len(others) - 1
+    result = np.empty((len(rows), len(others)))
+    for n in range(len(rows)):
+        for i in range(0, len(others), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            a = b = c = d = 0.0
+            for band in range(rows.shape[1]):
+                value = rows[n, band]
+                a += value * others[i, band]
+                b += value * others[j, band]
+                c += value * others[k, band]
+                d += value * others[m, band]
+            result[n, i], result[n, j], result[n, k], result[n, m] = a, b, c, d
+    return result
+
+
+@kernel
+def sparse_product(weights: Array, rows: Array) -> Array:
+    """``weights @ rows`` without BLAS, skipping the zeros."""
+    mixed = np.zeros((len(weights), rows.shape[1]))
+    for n in range(len(weights)):
+        for j in range(len(rows)):
+            weight = weights[n, j]
+            if weight != 0:
+                for m in range(rows.shape[1]):
+                    mixed[n, m] += weight * rows[j, m]
+    return mixed
+
+
 @inner
-def multiply(left: Array, right: Array, out: Array) -> None:
+def multiply_into(left: Array, right: Array, out: Array) -> None:
     """``left @ right`` into ``out``."""
     for i in range(len(left)):
         for j in range(right.shape[1]):
@@ -22,7 +94,7 @@ def multiply(left: Array, right: Array, out: Array) -> None:
 
 
 @inner
-def products(left: Array, right: Array, out: Array) -> None:
+def products_into(left: Array, right: Array, out: Array) -> None:
     """``left @ right.T`` into ``out``."""
     for i in range(len(left)):
         for j in range(len(right)):
@@ -32,25 +104,44 @@ def products(left: Array, right: Array, out: Array) -> None:
             out[i, j] = value
 
 
+@helper
+def cholesky_rows(
+    matrix: Array, members: Array | None, first: int, stop: int, factor: Array
+) -> None:
+    """Fill rows ``first`` to ``stop`` of the Cholesky factor of ``matrix[members][:, members]``.
+
+    The earlier rows must be in place. The diagonal holds reciprocals, so that solving needs no
+    division. Without ``members`` the whole matrix is meant, and ``factor`` may be that matrix.
+    """
+    for i in range(first, stop):
+        row = i if members is None else members[i]
+        own = rest = matrix[row, row]
+        for j in range(i):
+            value = matrix[row, j if members is None else members[j]]
+            for p in range(j):
+                value -= factor[i, p] * factor[j, p]
+            factor[i, j] = value = value * factor[j, j]
+            rest -= value * value
+        factor[i, i] = 1 / math.sqrt(max(rest, 1e-15 * own, 1e-300))
+
+
 @inner
 def factorise(matrix: Array, first: Index, stop: int, ridge: float) -> float:
-    """Put the Cholesky factor of a diagonal block plus a ridge in its place. Gives the log det."""
-    log_det = 0.0
-    for i in range(first, stop):
-        for j in range(first, i + 1):
-            value = matrix[i, j] + ridge * (i == j)
-            for p in range(first, j):
-                value -= matrix[i, p] * matrix[j, p]
-            matrix[i, j] = math.sqrt(max(value, 1e-300)) if i == j else value / matrix[j, j]
-        log_det += 2 * math.log(matrix[i, i])
+    """Replace a diagonal block, plus a ridge, by its ``cholesky_rows``. Gives the log det."""
+    block, log_det = matrix[first:stop, first:stop], 0.0
+    for i in range(len(block)):
+        block[i, i] += ridge
+    cholesky_rows(block, None, 0, len(block), block)
+    for i in range(len(block)):
+        log_det -= 2 * math.log(block[i, i])
     return log_det
 
 
 @inner
-def solve_lower(lower: Array, first: Index, stop: int, rows: Array) -> None:
-    """Multiply those rows in place by the inverse of that block."""
+def solve_lower(factor: Array, first: Index, stop: int, rows: Array) -> None:
+    """Multiply ``rows[first:stop]`` in place by the inverse of the block from ``factorise``."""
     for i in range(first, stop):
         for m in range(rows.shape[1]):
             for p in range(first, i):
-                rows[i, m] -= lower[i, p] * rows[p, m]
-            rows[i, m] /= lower[i, i]
+                rows[i, m] -= factor[i, p] * rows[p, m]
+            rows[i, m] *= factor[i, i]

@@ -5,11 +5,10 @@ covariance. With Z the abundances held at zero, a = mean - cov[:, Z] cov[Z, Z]^-
 block principal pivoting (Judice and Pires, 1994) finds Z.
 """
 
-import math
-
 import numpy as np
 
 from xunmix.core.numerics.jit import Array, helper, kernel
+from xunmix.core.numerics.linalg import cholesky_rows
 
 _ROUNDING = 1e-12
 
@@ -21,15 +20,7 @@ def factor_zeros(cov: Array, is_zero: Array, zeros: Array, factor: Array) -> int
     for k in range(len(is_zero)):
         zeros[count] = k
         count += is_zero[k]
-    for i in range(count):
-        for j in range(i + 1):
-            value = cov[zeros[i], zeros[j]]
-            for p in range(j):
-                value -= factor[i, p] * factor[j, p]
-            if j < i:
-                factor[i, j] = value * factor[j, j]
-            else:
-                factor[i, i] = 1 / math.sqrt(max(value, 1e-15 * cov[zeros[i], zeros[i]]))
+    cholesky_rows(cov, zeros, 0, count, factor)
     return count
 
 
@@ -114,18 +105,4 @@ def face_covariances(cov: Array, is_zero: Array) -> Array:
                 result[n, k, j] = 0.0 if is_zero[n, k] else cov[k, j]
             if count and not is_zero[n, k]:
                 pin_zeros(result[n, k], cov, zeros, count, factor, pull)
-    return result
-
-
-@kernel
-def affine(rows: Array, matrix: Array, offset: Array) -> Array:
-    """``rows @ matrix + offset`` without BLAS, whose threads would fight dask's."""
-    result = np.empty((len(rows), len(offset)))
-    columns = matrix.T.copy()
-    for n in range(len(rows)):
-        for j in range(len(offset)):
-            total = offset[j]
-            for i in range(rows.shape[1]):
-                total += rows[n, i] * columns[j, i]
-            result[n, j] = total
     return result

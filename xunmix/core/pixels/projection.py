@@ -48,8 +48,12 @@ class Projector:
     ) -> "Projector":
         """A projector whose basis spans ``rows``. Both arrays cover the used bands only."""
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-        _, sizes, directions = np.linalg.svd(rows / np.where(lengths > 0, lengths, 1), False)
-        return cls.on(directions[sizes >= 1e-12 * sizes[0]], centre, used, nodata, rows[0])
+        _, singular_values, directions = np.linalg.svd(
+            rows / np.where(lengths > 0, lengths, 1), False
+        )
+        return cls.on(
+            directions[singular_values >= 1e-12 * singular_values[0]], centre, used, nodata, rows[0]
+        )
 
     @classmethod
     def on(

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from xunmix.core.noise import variance as noise
+from xunmix.core.noise.outliers import lone_outliers
+from xunmix.core.noise.variance import QUIETEST
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import principal_axes
 
 _FEWEST, _MOST = 8, 48  # pixels of one rare material
 _MOST_MATERIALS = 4
@@ -18,10 +20,10 @@ def rare_pixels(uniform: Array, standouts: Array) -> Array:
     if len(standouts) < _FEWEST or len(uniform) < 2 * uniform.shape[1]:
         return np.empty(0, int)
     usual = uniform[:_MIDDLE_PIXELS]
-    usual = usual[~noise.lone_outliers(usual)]
+    usual = usual[~lone_outliers(usual)]
     centre = usual.mean(axis=0)
-    sizes, axes = noise.principal_axes(usual - centre)
-    whitener = axes.T / np.sqrt(sizes + noise.QUIETEST**2 * sizes[0])
+    eigenvalues, axes = principal_axes(usual - centre)
+    whitener = axes.T / np.sqrt(eigenvalues + QUIETEST**2 * eigenvalues[0])
     reach = np.quantile(np.square((usual - centre) @ whitener).sum(axis=1), 0.99)
     departures = (standouts - centre) @ whitener
     energy = np.square(departures).sum(axis=1)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.noise import variance as noise
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import principal_axes
 from xunmix.core.pixels.projection import Projector, strips
 from xunmix.core.pixels.validity import blank_fills, complete_pixels, live_bands
 
@@ -48,7 +48,7 @@ class Pilot:
     """Scores a pixel by its Mahalanobis distance from a few of the cube's pixels."""
 
     projector: Projector
-    sizes: Array
+    eigenvalues: Array
     rest: float
 
     @classmethod
@@ -60,20 +60,24 @@ class Pilot:
         if len(values) < _FEWEST_FOR_PILOT:
             return None
         centre = values.mean(axis=0)
-        sizes, axes = noise.principal_axes(values - centre)
+        eigenvalues, axes = principal_axes(values - centre)
         count = min(_PILOT_AXES, len(axes) // 2)
         mixing = np.random.default_rng(0).standard_normal((len(axes) - count, _DIRECTION_BITS))
         rows = np.concatenate([axes[:count], np.linalg.qr(mixing)[0].T @ axes[count:]])
         projector = Projector.on(rows, centre, used, nodata)
-        sizes = (sizes + 1e-9 * sizes[0]) / projector.unit**2
-        return cls(projector, sizes[:count], float(sizes[count:].mean())) if sizes[0] else None
+        eigenvalues = (eigenvalues + 1e-9 * eigenvalues[0]) / projector.unit**2
+        return (
+            cls(projector, eigenvalues[:count], float(eigenvalues[count:].mean()))
+            if eigenvalues[0]
+            else None
+        )
 
     def __call__(self, strip: Array) -> tuple[Array, Array]:
         """Each pixel's direction of departure, and its distance; zero if it is usual or invalid."""
         scores, left = self.projector(strip)
-        within, off = scores[:, : len(self.sizes)], scores[:, len(self.sizes) :]
+        within, off = scores[:, : len(self.eigenvalues)], scores[:, len(self.eigenvalues) :]
         with np.errstate(all="ignore"):
-            along = np.einsum("nd,nd,d->n", within, within, 1 / self.sizes)
+            along = np.einsum("nd,nd,d->n", within, within, 1 / self.eigenvalues)
             distance = along + (left + np.einsum("nd,nd->n", off, off)) / self.rest
         is_far = distance > _FAR * self.projector.used.sum()
         is_far |= (along > _FAR_ALONG_AXES * _PILOT_AXES) & ~np.isnan(left)

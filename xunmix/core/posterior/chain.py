@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import Estimator
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import solve_nonnegative
-from xunmix.core.posterior.moves.facets import move_facets, redraw_absence
+from xunmix.core.posterior.moves.facets import move_facets, redraw_face_weight
 from xunmix.core.posterior.moves.gibbs_abundances import cross_faces, trade_pairs
 from xunmix.core.posterior.moves.gibbs_endmembers import redraw_endmembers, rescale_endmembers
 from xunmix.core.posterior.moves.workspace import lines_of, priors_of
-from xunmix.core.posterior.target import State, Target, Tuning
+from xunmix.core.posterior.target import Target, Tuning, Unknowns
 
 MOVES = ("fast", "gibbs")
-_ABSENCE_SCANS = 20  # the weights lean on one another, and a scan costs next to nothing
+_FACE_WEIGHT_SCANS = 20  # the weights lean on one another, and a scan costs next to nothing
 
 
 class Trace(NamedTuple):
@@ -23,17 +22,17 @@ class Trace(NamedTuple):
 
     endmembers: Array
     variance: Array
-    absence: Array
+    face_weight: Array
 
 
-def dispersed_state(target: Target, rng: np.random.Generator) -> State:
+def dispersed_state(target: Target, rng: np.random.Generator) -> Unknowns:
     """The reference, with its vertices moved by some two posterior standard deviations."""
     reference, bounds = target.reference, target.bounds
     k, n_pixels = len(reference), len(target.scores)
-    blur = math.sqrt(np.diag(LeastSquares.of(reference).given_sum(0)[2]).mean().clip(0))
-    scale = min(2 * (math.sqrt(blur * k / n_pixels) + k / n_pixels), 0.1)
-    if target.absence.any():  # pixels that are left far from their facet never find it again
-        scale = min(scale, blur / 2)
+    abundance_noise_sd = math.sqrt(np.diag(Estimator.of(reference, 0).cov).mean().clip(0))
+    scale = min(2 * (math.sqrt(abundance_noise_sd * k / n_pixels) + k / n_pixels), 0.1)
+    if target.face_weight.any():  # pixels that are left far from their facet never find it again
+        scale = min(scale, abundance_noise_sd / 2)
     shift = rng.normal(0, scale / math.sqrt(k), (k, k)) @ (reference - reference.mean(axis=0))
     shift[: target.n_fixed] = 0
     for row in range(k):
@@ -43,20 +42,22 @@ def dispersed_state(target: Target, rng: np.random.Generator) -> State:
     return state_at(target, endmembers, rng)
 
 
-def state_at(target: Target, endmembers: Array, rng: np.random.Generator) -> State:
+def state_at(target: Target, endmembers: Array, rng: np.random.Generator) -> Unknowns:
     """A valid state with these endmembers, and each pixel at its best abundances."""
-    matrix, offset, cov = LeastSquares.of(endmembers).given_sum(target.spread)
-    amounts = solve_nonnegative(target.scores @ matrix + offset, cov[None]).T.copy()
-    nudge = 1e-3 * np.sqrt(np.diag(cov).clip(1e-24, 1))[:, None]
-    amounts += nudge * ((target.absence == 0)[:, None] | ~amounts.any(axis=0))
-    if not target.spread:
-        amounts /= amounts.sum(axis=0)
-    return State(
+    estimator = Estimator.of(endmembers, target.brightness_sd)
+    scaled_abundances = estimator.solve(target.scores).T.copy()
+    nudge = 1e-3 * np.sqrt(np.diag(estimator.cov).clip(1e-24, 1))[:, None]
+    scaled_abundances += nudge * (
+        (target.face_weight == 0)[:, None] | ~scaled_abundances.any(axis=0)
+    )
+    if not target.brightness_sd:
+        scaled_abundances /= scaled_abundances.sum(axis=0)
+    return Unknowns(
         np.array(endmembers, order="C"),
-        amounts,
+        scaled_abundances,
         np.ones(len(target.scores)),
         1.0,
-        target.absence.copy(),
+        target.face_weight.copy(),
         rng,
     )
 
@@ -64,7 +65,7 @@ def state_at(target: Target, endmembers: Array, rng: np.random.Generator) -> Sta
 class Chain:
     """Sweeps a state in place. With ``fast`` off, only the plain Gibbs moves are made."""
 
-    def __init__(self, target: Target, state: State, tuning: Tuning | None, fast: bool) -> None:
+    def __init__(self, target: Target, state: Unknowns, tuning: Tuning | None, fast: bool) -> None:
         self.target, self.state, self.fast = target, state, fast
         self.tuning = tuning or Tuning.blank(target)
         self.priors, self.lines = priors_of(target), lines_of(target)
@@ -75,7 +76,7 @@ class Chain:
         for _ in range(n_draws):
             for _ in range(sweeps_each):
                 self.sweep()
-            draws.append((state.endmembers.copy(), state.variance, state.absence.copy()))
+            draws.append((state.endmembers.copy(), state.variance, state.face_weight.copy()))
         return Trace(*map(np.array, zip(*draws, strict=True)))
 
     def warm_up(self, n_sweeps: int) -> None:
@@ -93,23 +94,25 @@ class Chain:
         self._redraw_noise(pulls, gram)
         weights = state.precision / state.variance
         self._move_pixels(pulls, gram, weights)
-        if target.n_fixed == len(gram) and not target.learn_absence:
+        if target.n_fixed == len(gram) and not target.learn_face_weight:
             return
         if self.fast:
             self._move_facets(pulls, weights, adaptation)
-        if target.learn_absence:
-            self._redraw_absence()
+        if target.learn_face_weight:
+            self._redraw_face_weight()
         if target.n_fixed < len(gram):
             self._move_endmembers(weights)
 
     def _move_endmembers(self, weights: Array) -> None:
         target, state, bounds = self.target, self.state, self.target.bounds
         endmembers = self.priors, state.endmembers, target.n_fixed
-        if self.fast and target.spread:
+        if self.fast and target.brightness_sd:
             bounded = bounds.decode(state.endmembers)
-            rescale_endmembers(*endmembers, bounded, state.amounts, target.sum_precision, state.rng)
-        weighted = state.amounts * weights
-        sums = weighted @ state.amounts.T, weighted @ target.scores
+            rescale_endmembers(
+                *endmembers, bounded, state.scaled_abundances, target.sum_precision, state.rng
+            )
+        weighted = state.scaled_abundances * weights
+        sums = weighted @ state.scaled_abundances.T, weighted @ target.scores
         limits = bounds.decode(state.endmembers), bounds.basis, bounds.first_band
         state.endmembers = redraw_endmembers(
             *endmembers, *sums, self.tuning.tilt, *limits, state.rng
@@ -117,36 +120,40 @@ class Chain:
 
     def _move_pixels(self, pulls: Array, gram: Array, weights: Array) -> None:
         state, lines = self.state, self.lines
-        pixels = state.amounts, pulls, gram, weights
+        pixels = state.scaled_abundances, pulls, gram, weights
         # The fast moves already take pixels on and off each facet, but leave their sums alone.
-        crossing = self.target.spread or (state.absence.any() and not self.fast)
+        crossing = self.target.brightness_sd or (state.face_weight.any() and not self.fast)
         if crossing:
             lookup = lines.cov, lines.keys, lines.table
-            cross_faces(*pixels, lines.sum_precision, state.absence, *lookup, state.rng)
-        if not (crossing and self.fast and state.absence.all()):
+            cross_faces(*pixels, lines.sum_precision, state.face_weight, *lookup, state.rng)
+        if not (crossing and self.fast and state.face_weight.all()):
             trade_pairs(*pixels, state.rng)
 
     def _redraw_noise(self, pulls: Array, gram: Array) -> None:
         target, state = self.target, self.state
-        if target.freedom == math.inf and target.noise_prior is None:
+        if target.tail_dof == math.inf and target.noise_prior is None:
             return
-        fitted = gram @ state.amounts - 2 * pulls
-        misfit = np.maximum(self.energy + np.einsum("kn,kn->n", state.amounts, fitted), 0)
-        if target.freedom < math.inf:
-            shape = (target.freedom + target.scores.shape[1]) / 2
-            rates = (target.freedom + misfit / state.variance) / 2
+        fitted = gram @ state.scaled_abundances - 2 * pulls
+        misfit = np.maximum(self.energy + np.einsum("kn,kn->n", state.scaled_abundances, fitted), 0)
+        if target.tail_dof < math.inf:
+            shape = (target.tail_dof + target.scores.shape[1]) / 2
+            rates = (target.tail_dof + misfit / state.variance) / 2
             state.precision = state.rng.standard_gamma(shape, len(misfit)) / rates
         if target.noise_prior is not None:
             shape, scale = target.noise_prior
             scale += state.precision @ misfit / 2
             state.variance = scale / state.rng.standard_gamma(shape + target.scores.size / 2)
 
-    def _redraw_absence(self) -> None:
+    def _redraw_face_weight(self) -> None:
         state = self.state
-        lacking = state.amounts.shape[1] - np.count_nonzero(state.amounts, axis=1)
-        totals = state.rng.standard_gamma(state.amounts.shape[1], (_ABSENCE_SCANS, len(lacking)))
+        lacking = state.scaled_abundances.shape[1] - np.count_nonzero(
+            state.scaled_abundances, axis=1
+        )
+        totals = state.rng.standard_gamma(
+            state.scaled_abundances.shape[1], (_FACE_WEIGHT_SCANS, len(lacking))
+        )
         draws = state.rng.standard_gamma(lacking + 1.0, totals.shape)
-        redraw_absence(state.absence, self.lines.face_volumes, totals, draws)
+        redraw_face_weight(state.face_weight, self.lines.face_volumes, totals, draws)
 
     def _move_facets(self, pulls: Array, weights: Array, rate: float) -> None:
         target, state, tuning, k = self.target, self.state, self.tuning, len(pulls)
@@ -154,8 +161,9 @@ class Chain:
         curvatures, accepted = np.zeros((k, k if rate else 0, k)), np.empty(k)
         move_facets(
             self.priors, self.lines, endmembers,
-            target.bounds.decode(endmembers), state.amounts, pulls, weights, state.absence,
-            tuning.tilt, tuning.roots, tuning.steps, curvatures, accepted, state.rng,
+            target.bounds.decode(endmembers), state.scaled_abundances, pulls, weights,
+            state.face_weight, tuning.tilt, tuning.roots, tuning.steps, curvatures, accepted,
+            state.rng,
         )  # fmt: skip
         if rate:
-            tuning.adapt(curvatures, accepted, state.amounts, rate)
+            tuning.adapt(curvatures, accepted, state.scaled_abundances, rate)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from xunmix.core.fit.methods import PointFit
-from xunmix.core.mixing.parameters import Learned
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.mcmc_diagnostics import FEWEST_DRAWS, Diagnostics, diagnose
 from xunmix.core.posterior.chain import Trace
@@ -26,7 +26,7 @@ class Draws:
     frame: Frame
     widening: Widening | None
     trace: Trace
-    amounts: Array  # one draw, (endmember, pixel)
+    scaled_abundances: Array  # one draw, (endmember, pixel)
     seeds: list[np.random.SeedSequence]
 
     @cached_property
@@ -37,7 +37,7 @@ class Draws:
             own = self.frame.reporting @ own
         if self.frame.narrowing is not None:
             own = (own - own.mean(axis=(0, 1))) * self.frame.narrowing[:, None]
-            own += self.fit.learned.endmembers
+            own += self.fit.fitted.endmembers
         return own
 
     @cached_property
@@ -45,7 +45,7 @@ class Draws:
         if self.widening is None:
             return self.own
         rng = np.random.default_rng(self.seeds[1])
-        return self.own + self.widening.errors(self.own, self.amounts, rng)
+        return self.own + self.widening.errors(self.own, self.scaled_abundances, rng)
 
     @cached_property
     def endmembers(self) -> Array:
@@ -71,22 +71,22 @@ class Draws:
         return noise_ratios(self.frame, self.trace.variance, np.random.default_rng(self.seeds[2]))
 
     @property
-    def absence(self) -> Array:
-        drawn = self.trace.absence
+    def face_weight(self) -> Array:
+        drawn = self.trace.face_weight
         if self.frame.narrowing is None or not drawn.all():
             return drawn
         relative = drawn / drawn.mean(axis=(0, 1))
-        return self.fit.learned.prior.absence * relative**self.frame.narrowing
+        return self.fit.fitted.prior.face_weight * relative**self.frame.narrowing
 
     @property
-    def learned(self) -> Learned:
+    def fitted(self) -> FittedModel:
         """The fit's model, with the posterior's means. Widening does not move them."""
-        learned = self.fit.learned
+        fitted = self.fit.fitted
         return replace(
-            learned,
+            fitted,
             endmembers=self._allowed(self.own.mean(axis=(0, 1))),
-            noise_sd=learned.noise_sd * self.noise_ratio.mean(),
-            prior=replace(learned.prior, absence=self.absence.mean(axis=(0, 1))),
+            noise_sd=fitted.noise_sd * self.noise_ratio.mean(),
+            prior=replace(fitted.prior, face_weight=self.face_weight.mean(axis=(0, 1))),
             draws=self.endmembers,
         )
 
@@ -109,7 +109,7 @@ class Draws:
     def _allowed(self, spectra: Array) -> Array:
         held = self.fit.n_fixed
         spectra = spectra.clip(0) if self.fit.nonnegative else spectra.copy()
-        spectra[..., :held, :] = self.fit.learned.endmembers[:held]
+        spectra[..., :held, :] = self.fit.fitted.endmembers[:held]
         return spectra
 
 
@@ -125,7 +125,9 @@ def draw_posterior(
     affordable = int(_MOST_WORK / (len(frame.target.scores) * len(frame.target.reference)))
     most_sweeps, own_seeds = min(max(affordable, _FEWEST_SWEEPS), MOST_SWEEPS), seeds.spawn(3)
     for trace in [run.extend(n_draws)] if n_draws else run.rounds(most_sweeps):
-        draws = Draws(fit, frame, widening, trace, run.bouts[0].state.amounts, own_seeds)
+        draws = Draws(
+            fit, frame, widening, trace, run.chain_states[0].state.scaled_abundances, own_seeds
+        )
         if draws.converged:
             break
     return draws
@@ -147,8 +149,8 @@ def mode_shift(skewed: Array, values: Array) -> Array:
     """
     count = skewed.shape[0] * skewed.shape[1]
     rows, flat = skewed.reshape(count, -1), values.reshape(count, -1)
-    axes, sizes, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
-    z = axes[:, sizes > 1e-6 * sizes[0]] * np.sqrt(count)
+    axes, singular_values, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+    z = axes[:, singular_values > 1e-6 * singular_values[0]] * np.sqrt(count)
     terms = z * (np.square(z).sum(axis=1) - z.shape[1] - 2)[:, None]
     skew = terms.mean(axis=0)
     skew *= max(1 - 2 * terms.var(axis=0).sum() / count / max(skew @ skew, 1e-300), 0)

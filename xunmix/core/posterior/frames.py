@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from xunmix.core.fit.classic import BALANCE, ClassicFit
-from xunmix.core.fit.default import GeneralFit
-from xunmix.core.fit.likelihood import Problem, spectra, zero_margin
-from xunmix.core.fit.methods import PointFit
+from xunmix.core.fit.default import DefaultFit
+from xunmix.core.fit.likelihood import FitProblem, spectra, zero_margin
 from xunmix.core.fit.pure_pixels import pure_pixels
 from xunmix.core.fit.search import refine
 from xunmix.core.mixing.volume import VolumePenalty
-from xunmix.core.noise.variance import principal_axes
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import principal_axes
 from xunmix.core.posterior.target import Bounds, Target, shape_prior
 from xunmix.model import Model
 
@@ -74,13 +73,7 @@ def sampling_weight(model: Model, fit: ClassicFit) -> float:
     return math.exp(-max(gap, 0)) / (BALANCE * len(pixels))
 
 
-def frame_of(fit: PointFit, model: Model) -> Frame:
-    if isinstance(fit.detail, ClassicFit):
-        return _classic(fit.detail, model)
-    return _general(fit.detail)
-
-
-def _classic(fit: ClassicFit, model: Model) -> Frame:
+def classic_frame(fit: ClassicFit, model: Model) -> Frame:
     scores, reference = fit.objective.pixels, fit.path.endmembers
     k, size = reference.shape
     target = Target(
@@ -96,7 +89,7 @@ def _classic(fit: ClassicFit, model: Model) -> Frame:
     return Frame(target, np.full(size, fit.noise_sd))
 
 
-def _general(fit: GeneralFit) -> Frame:
+def default_frame(fit: DefaultFit) -> Frame:
     problem, best, subspace = fit.problem, fit.best, fit.problem.subspace
     k, n_bands = len(best.mixture.endmembers), problem.pixels.shape[1]
     rows, narrowing = _chain_pixels(fit)
@@ -113,17 +106,17 @@ def _general(fit: GeneralFit) -> Frame:
             reference,
             bounds,
             VolumePenalty(np.eye(k), None, 1.0, True),
-            shape_prior(k, scores.shape[1], shaded=bool(prior.spread)),
+            shape_prior(k, scores.shape[1], shaded=bool(prior.brightness_sd)),
             _WIDTH * np.abs(scores).max(),
-            prior.absence,
+            prior.face_weight,
             problem.learn_faces,
-            prior.spread,
-            subspace.freedom,
+            prior.brightness_sd,
+            subspace.tail_dof,
             (1e-3, 1e-3) if learn_noise else None,
             len(problem.fixed),
         )
 
-    if not subspace.departs and not _axes_are_firm(problem, k):
+    if not subspace.has_model_error and not _axes_are_firm(problem, k):
         bounds = (Bounds.on_scores if subspace.nonnegative else Bounds.none)(k, n_bands)
         reference = fit.clipped(full) / noise_sd
         return Frame(
@@ -157,9 +150,9 @@ def _general(fit: GeneralFit) -> Frame:
     )
 
 
-def _chain_pixels(fit: GeneralFit) -> tuple[Array, Array | None]:
+def _chain_pixels(fit: DefaultFit) -> tuple[Array, Array | None]:
     n_pixels, k = fit.best.posterior.mean.shape
-    if not fit.problem.subspace.departs:
+    if not fit.problem.subspace.has_model_error:
         rows = np.arange(min(n_pixels, max(_CHAIN_WORK // k, 256 * k)))
         return rows, np.ones(k) if fit.pure_spectra else None
     rows = fit.thinned_rows(_SCATTERED_PIXELS * k)
@@ -168,11 +161,11 @@ def _chain_pixels(fit: GeneralFit) -> tuple[Array, Array | None]:
     return rows, np.sqrt(fit.best.information(rows) / fit.best.information())
 
 
-def _axes_are_firm(problem: Problem, k: int) -> bool:
+def _axes_are_firm(problem: FitProblem, k: int) -> bool:
     """Noise stretches a principal axis by bands / (pixels x its variance over the noise's)."""
     n_pixels, n_bands = problem.pixels.shape
-    sizes = principal_axes(problem.scores - problem.scores.mean(axis=0))[0]
-    return n_pixels > n_bands and n_bands / math.sqrt(n_pixels) < _AXES_ERROR * sizes[k - 2]
+    eigenvalues = principal_axes(problem.scores - problem.scores.mean(axis=0))[0]
+    return n_pixels > n_bands and n_bands / math.sqrt(n_pixels) < _AXES_ERROR * eigenvalues[k - 2]
 
 
 def noise_ratios(frame: Frame, variances: Array, rng: np.random.Generator) -> Array:
@@ -180,5 +173,5 @@ def noise_ratios(frame: Frame, variances: Array, rng: np.random.Generator) -> Ar
     if frame.target.noise_prior is not None:
         return np.sqrt(variances)
     n_pixels, k = len(frame.target.scores), len(frame.target.reference)
-    freedom = n_pixels * max(len(frame.noise_sd) - k, 1)
-    return math.sqrt(freedom) / np.sqrt(rng.chisquare(freedom, variances.shape))
+    dof = n_pixels * max(len(frame.noise_sd) - k, 1)
+    return math.sqrt(dof) / np.sqrt(rng.chisquare(dof, variances.shape))

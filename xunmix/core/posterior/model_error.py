@@ -10,11 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xunmix.core.fit.crowding import facet_doubts
-from xunmix.core.fit.default import GeneralFit
-from xunmix.core.fit.likelihood import Evaluation, Problem, capped_scale, maximise, reported_spectra
-from xunmix.core.noise.variance import rms
+from xunmix.core.fit.crowding import facet_sd
+from xunmix.core.fit.default import DefaultFit
+from xunmix.core.fit.likelihood import (
+    FitProblem,
+    FitState,
+    capped_scale,
+    maximise,
+    reported_spectra,
+)
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import rms
 
 _HALVES, _BLOCKS, _STEPS = 12, 32, 8
 _MOST_PIXELS = 3072
@@ -26,18 +32,18 @@ _AMBIGUITY, _OWN_BRIGHTNESS = 0.6, 0.17
 
 @dataclass(frozen=True)
 class Widening:
-    fit: GeneralFit
+    fit: DefaultFit
     halves: Array  # (half, endmember, band): standard normal mixes of these are sampling errors
     sharper: Array  # how the endmembers move if there is less scatter within their span
 
     @classmethod
     def of(
-        cls, fit: GeneralFit, places: Array, correlated: bool, rng: np.random.Generator
+        cls, fit: DefaultFit, places: Array, correlated: bool, rng: np.random.Generator
     ) -> "Widening":
         """``places`` are the (pixel, axis) coordinates of the fit's pixels."""
         problem, best, still = fit.problem, fit.best, 0 * fit.endmembers
         # With nothing that neighbours could share, refits would show only their own chance.
-        if not (correlated or problem.subspace.departs or best.mixture.prior.spread):
+        if not (correlated or problem.subspace.has_model_error or best.mixture.prior.brightness_sd):
             return cls(fit, still[None], still)
         rows = fit.thinned_rows(_MOST_PIXELS)
         if len(rows) < len(places):
@@ -56,19 +62,19 @@ class Widening:
         errors = (refits - centre) * _say_of_halves(best, halves)[..., None]
         return cls(fit, errors, sharper - centre)
 
-    def errors(self, draws: Array, amounts: Array, rng: np.random.Generator) -> Array:
+    def errors(self, draws: Array, scaled_abundances: Array, rng: np.random.Generator) -> Array:
         """What to add to (chain, draw, endmember, band) draws, given one draw of the amounts."""
         subspace, endmembers = self.fit.problem.subspace, self.fit.endmembers
         size, k = draws.shape[:2], len(endmembers)
         own = np.maximum(draws.var(axis=(0, 1)).sum(axis=1), 1e-300)
         ratio = np.square(self.halves).sum(axis=(0, 2)) / own
         share = 1 - 1 / np.maximum(ratio, 1)
-        if not subspace.departs:
+        if not subspace.has_model_error:
             share *= np.clip(ratio / _CHANCE - 1, 0, 1)
         mixes = rng.standard_normal((*size, len(self.halves)))
         errors = np.tensordot(mixes, self.halves * np.sqrt(share)[:, None], 1)
-        slides = rng.standard_normal((*size, k, k)) * facet_doubts(
-            amounts.T, self.fit.best.mixture.blur
+        slides = rng.standard_normal((*size, k, k)) * facet_sd(
+            scaled_abundances.T, self.fit.best.mixture.estimator.abundance_noise_sd
         )
         errors += slides @ endmembers - slides.sum(axis=3, keepdims=True) * endmembers
         if subspace.scatter:
@@ -84,26 +90,27 @@ class Widening:
         offsets = rng.standard_normal((*size, len(lengths), len(subspace.decoder)))
         offsets *= _AMBIGUITY * math.sqrt(subspace.cap) * lengths / rms(lengths)
         stretches = (
-            rng.standard_normal((*size, len(lengths), 1)) * self.fit.best.mixture.prior.spread
+            rng.standard_normal((*size, len(lengths), 1))
+            * self.fit.best.mixture.prior.brightness_sd
         )
         return offsets @ subspace.decoder + _OWN_BRIGHTNESS * stretches * endmembers
 
 
-def _say_of_halves(best: Evaluation, halves: list[Array]) -> Array:
+def _say_of_halves(best: FitState, halves: list[Array]) -> Array:
     """(half, endmember) weights of unit length. A vertex drifts in a half that lacks its pixels."""
     holds = np.array([best.information(half) for half in halves]) >= _HELD * best.information()
     return holds / np.sqrt(holds.sum(axis=0))
 
 
 def _refit(
-    problem: Problem, best: Evaluation, rows: Array, steps: int
-) -> tuple[Problem, Evaluation]:
+    problem: FitProblem, best: FitState, rows: Array, steps: int
+) -> tuple[FitProblem, FitState]:
     part = problem.among(rows)
     mixture = replace(best.mixture, precision=best.mixture.precision[rows])
     return part, maximise(part, mixture, steps, 0.05, damping=1e-3)
 
 
-def _with_less_scatter(problem: Problem, best: Evaluation) -> tuple[Problem, Evaluation]:
+def _with_less_scatter(problem: FitProblem, best: FitState) -> tuple[FitProblem, FitState]:
     cap, mixture = problem.subspace.cap / 4, best.mixture
     problem = replace(problem, subspace=replace(problem.subspace, cap=cap))
     mixture = replace(mixture, scale=capped_scale(mixture.endmembers, mixture.scale, cap))

@@ -8,40 +8,42 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import Estimator
 from xunmix.core.numerics.blas import one_blas_thread
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.mcmc_diagnostics import Diagnostics
 from xunmix.core.posterior.chain import Chain, Trace, dispersed_state
-from xunmix.core.posterior.target import State, Target, Tuning
+from xunmix.core.posterior.target import Target, Tuning, Unknowns
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
 MOST_SWEEPS = 4800  # of each chain, when the run decides its own length
 WARM_UP = 60
 _FIRST_DRAWS, _MORE_DRAWS, _MOST_DRAWS = 300, 100, 600
-_BOUT_WORK = 3e6  # pixels times endmembers times sweeps: about a second, so that Ctrl-C is prompt
+_TASK_WORK = 3e6  # pixels times endmembers times sweeps: about a second, so that Ctrl-C is prompt
 
 
-class Bout(NamedTuple):
+class ChainState(NamedTuple):
     """Where a chain stands, and what it drew on its way there."""
 
-    state: State
+    state: Unknowns
     tuning: Tuning | None
     trace: Trace | None = None
 
 
 # Calls ``advance`` for each chain, perhaps side by side.
-Runner = Callable[[Target, Sequence[Bout], bool, int, int], Sequence[Bout]]
+Runner = Callable[[Target, Sequence[ChainState], bool, int, int], Sequence[ChainState]]
 
 
-def advance(target: Target, bout: Bout, fast: bool, n_draws: int, sweeps_each: int) -> Bout:
+def advance(
+    target: Target, chain_state: ChainState, fast: bool, n_draws: int, sweeps_each: int
+) -> ChainState:
     """With ``sweeps_each`` zero, warm up. The bout is copied, so a lost task can be run again."""
-    chain = Chain(target, *copy.deepcopy(bout[:2]), fast)
+    chain = Chain(target, *copy.deepcopy(chain_state[:2]), fast)
     with one_blas_thread():
         if not sweeps_each:
             chain.warm_up(n_draws)
         trace = chain.run(n_draws, sweeps_each) if sweeps_each else None
-    return Bout(chain.state, chain.tuning, trace)
+    return ChainState(chain.state, chain.tuning, trace)
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Run:
     target: Target
     runner: Runner
     fast: bool
-    bouts: Sequence[Bout]
+    chain_states: Sequence[ChainState]
     trace: Trace | None = None  # (chain, draw, ...)
     sweeps_each: int = 1
 
@@ -57,17 +59,25 @@ class Run:
     def warmed_up(
         cls, target: Target, runner: Runner, fast: bool, rngs: Sequence[np.random.Generator]
     ) -> "Run":
-        run = cls(target, runner, fast, [Bout(dispersed_state(target, rng), None) for rng in rngs])
+        run = cls(
+            target, runner, fast, [ChainState(dispersed_state(target, rng), None) for rng in rngs]
+        )
         for count in run._portions(WARM_UP):
-            run.bouts = runner(target, run.bouts, fast, count, 0)
+            run.chain_states = runner(target, run.chain_states, fast, count, 0)
         return run
 
     def extend(self, n_draws: int) -> Trace:
         """All the draws so far, after this many more."""
         traces = [] if self.trace is None else [self.trace]
         for count in self._portions(n_draws):
-            self.bouts = self.runner(self.target, self.bouts, self.fast, count, self.sweeps_each)
-            each = [aligned(bout.trace, self.target) for bout in self.bouts if bout.trace]
+            self.chain_states = self.runner(
+                self.target, self.chain_states, self.fast, count, self.sweeps_each
+            )
+            each = [
+                aligned(chain_state.trace, self.target)
+                for chain_state in self.chain_states
+                if chain_state.trace
+            ]
             traces.append(Trace(*map(np.stack, zip(*each, strict=True))))
         self.trace = Trace(*(np.concatenate(parts, axis=1) for parts in zip(*traces, strict=True)))
         return self.trace
@@ -90,14 +100,13 @@ class Run:
 
     def _portions(self, count: int) -> list[int]:
         work = len(self.target.scores) * len(self.target.reference) * self.sweeps_each
-        most = max(int(_BOUT_WORK / work), 1)
+        most = max(int(_TASK_WORK / work), 1)
         return [min(most, count - done) for done in range(0, count, most)]
 
 
 def in_plane(endmembers: Array, target: Target) -> Array:
     """Each drawn vertex as a mix of the reference's, which is where a chain is slow."""
-    matrix, offset, _ = LeastSquares.of(target.reference).given_sum(np.inf if target.spread else 0)
-    return endmembers @ matrix + offset
+    return Estimator.of(target.reference, np.inf if target.brightness_sd else 0).mean(endmembers)
 
 
 def aligned(trace: Trace, target: Target) -> Trace:
@@ -107,7 +116,7 @@ def aligned(trace: Trace, target: Target) -> Trace:
     for draw in np.flatnonzero(swapped):
         order = linear_sum_assignment(-mixes[draw, free, free].T)[1] + target.n_fixed
         trace.endmembers[draw, free] = trace.endmembers[draw, order]
-        trace.absence[draw, free] = trace.absence[draw, order]
+        trace.face_weight[draw, free] = trace.face_weight[draw, order]
     return trace
 
 

@@ -50,17 +50,17 @@ class Target:
     # cancels the volume that so many bands would otherwise lend to a large simplex.
     shape: VolumePenalty
     width: float
-    absence: Array
-    learn_absence: bool = False  # under unit exponential priors
-    spread: float = 0.0
-    freedom: float = math.inf
+    face_weight: Array
+    learn_face_weight: bool = False  # under unit exponential priors
+    brightness_sd: float = 0.0
+    tail_dof: float = math.inf
     noise_prior: tuple[float, float] | None = (1e-3, 1e-3)  # inverse gamma; None holds it at one
     n_fixed: int = 0
 
     @property
     def sum_precision(self) -> float:
         """Zero where the sum is exactly one, since no move then changes it."""
-        return self.spread**-2 if self.spread else 0.0
+        return self.brightness_sd**-2 if self.brightness_sd else 0.0
 
 
 def shape_prior(k: int, size: int, shaded: bool, ridge: float = 1.0) -> VolumePenalty:
@@ -70,12 +70,12 @@ def shape_prior(k: int, size: int, shaded: bool, ridge: float = 1.0) -> VolumePe
 
 
 @dataclass
-class State:
+class Unknowns:
     endmembers: Array
-    amounts: Array  # (endmember, pixel)
+    scaled_abundances: Array  # (endmember, pixel)
     precision: Array
     variance: float
-    absence: Array
+    face_weight: Array
     rng: np.random.Generator
 
 
@@ -94,23 +94,25 @@ class Tuning:
     def blank(cls, target: Target) -> "Tuning":
         k = len(target.reference)
         moving = np.where(
-            np.eye(k, dtype=bool), target.learn_absence, np.arange(k) >= target.n_fixed
+            np.eye(k, dtype=bool), target.learn_face_weight, np.arange(k) >= target.n_fixed
         )
         tilt = np.zeros(target.reference.shape)
         return cls(np.zeros((k, k, k)), np.zeros((k, k, k)), np.full(k, 0.9), tilt, moving)
 
-    def adapt(self, curvatures: Array, accepted: Array, amounts: Array, rate: float) -> None:
-        counts = np.count_nonzero(amounts, axis=1)
+    def adapt(
+        self, curvatures: Array, accepted: Array, scaled_abundances: Array, rate: float
+    ) -> None:
+        counts = np.count_nonzero(scaled_abundances, axis=1)
         self.curvature += rate * (curvatures - self.curvature)
         eye, both = np.eye(len(counts)), self.moving[:, :, None] & self.moving[:, None]
         held = np.where(both, self.curvature, 0) + eye
         scale = np.sqrt(np.abs(np.einsum("fii->fi", held)))
         scale = scale[:, :, None] * scale[:, None]
-        sizes, axes = np.linalg.eigh(held / scale)
-        cov = axes / np.abs(sizes).clip(0.02)[:, None] @ axes.transpose(0, 2, 1) / scale
+        eigenvalues, axes = np.linalg.eigh(held / scale)
+        cov = axes / np.abs(eigenvalues).clip(0.02)[:, None] @ axes.transpose(0, 2, 1) / scale
         # With no pixel near it, a facet is held by the volume alone, to about 1 / count.
         # Pixels that lie on it hold it far tighter, and so wide a step would only be refused.
-        lying_on = amounts.shape[1] - counts[:, None, None]
+        lying_on = scaled_abundances.shape[1] - counts[:, None, None]
         cov += np.diag((counts + 3.0) ** -2) / (1.0 + lying_on) ** 4
         self.roots = np.linalg.cholesky(np.where(both, cov, eye)) * both
         self.steps = np.minimum(

@@ -12,7 +12,8 @@ from scipy.linalg import null_space
 
 from xunmix.core.maps import PointMaps
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import affine, solve_nonnegative
+from xunmix.core.numerics.linalg import affine
+from xunmix.core.numerics.pivoting import solve_nonnegative
 
 _DIMMEST = 1e-3  # light of a pixel, where an even mix sends 1
 _LEAST_ALIGNED = 0.1  # cosine credited to a signed spectrum that points away from the others
@@ -36,17 +37,17 @@ class Axes:
 
     def __init__(self, maps: PointMaps) -> None:
         model, k = maps.model, len(maps.cov)
-        self.maps, self.scaled = maps, model.constraint == "scaled"
+        self.maps, self.scaled = maps, model.constraint.has_brightness
         # Brightness is no matter for the field, so its prior acts afterwards.
-        self.spread = math.inf if self.scaled else model.prior.spread
-        matrix, offset, cov = maps.squares.given_sum(self.spread)
+        self.brightness_sd = math.inf if self.scaled else model.prior.brightness_sd
+        matrix, offset, cov = maps.squares.given_sum(self.brightness_sd)
         self.to_mean = maps.from_scores(matrix, offset)
         self.lights = _lights(model.whitened) if self.scaled else np.ones(k)
         if self.scaled:
             self.light_variance = self.lights @ cov @ self.lights
             self.with_light = cov @ self.lights / self.light_variance
             cov = cov - self.light_variance * np.outer(self.with_light, self.with_light)
-        closed = model.constraint in ("full", "scaled")
+        closed = model.constraint.normalised
         free = null_space(self.lights[None]) if closed else np.eye(k)
         variances, turn = np.linalg.eigh(free.T @ cov @ free)
         self.directions = free @ turn
@@ -80,7 +81,7 @@ class Axes:
     def constrained(self, values: Array, narrowing: Array) -> Array:
         """The abundances within the constraint that are nearest to narrowed Gaussians."""
         points = self.lift(values)
-        if self.maps.model.constraint == "none":
+        if not self.maps.model.constraint.nonnegative:
             return points
         outside = np.flatnonzero((points < 0).any(axis=1))
         for batch in self.batches(len(outside)):

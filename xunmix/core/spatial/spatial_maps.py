@@ -61,22 +61,24 @@ class SpatialMaps:
     def _finish(self, scores: Array, left: Array, field: Field) -> Array:
         axes, maps = self.axes, self.axes.maps
         if isinstance(maps, PosteriorMaps):
-            alone = condition_on_sum(*maps.gaussians(scores), maps.squares.anchor, axes.spread)
+            alone = condition_on_sum(
+                *maps.gaussians(scores), maps.squares.anchor, axes.brightness_sd
+            )
             mean, cov = self._pooled(*alone[:2], axes.observe(scores), field)
             return maps.summary(*self._given_brightness(mean, cov), scores, left)
         if not axes.scaled:
             return maps.finish(axes.constrained(*field), scores, left)
-        shares, cov = axes.lift(field.mean), axes.narrowed(field.narrowing)
-        cov += axes.light_variance * shares[:, :, None] * shares[:, None]
-        mean = axes.observe(scores).light[:, None] * shares
+        abundances, cov = axes.lift(field.mean), axes.narrowed(field.narrowing)
+        cov += axes.light_variance * abundances[:, :, None] * abundances[:, None]
+        mean = axes.observe(scores).light[:, None] * abundances
         return maps.finish(solve_nonnegative(*self._given_brightness(mean, cov)), scores, left)
 
     def _given_brightness(self, mean: Array, cov: Array) -> tuple[Array, Array]:
         """Apply any prior on the sum that the axes left for later."""
-        spread = self.axes.maps.model.prior.spread
-        if spread == self.axes.spread:
+        brightness_sd = self.axes.maps.model.prior.brightness_sd
+        if brightness_sd == self.axes.brightness_sd:
             return mean, cov
-        return condition_on_sum(mean, cov, np.ones(len(mean)), 0.0, spread)[:2]
+        return condition_on_sum(mean, cov, np.ones(len(mean)), 0.0, brightness_sd)[:2]
 
     def _pooled(self, mean: Array, cov: Array, own: Observed, field: Field) -> tuple[Array, Array]:
         """Move each Gaussian to the field, and take from it only the noise that was averaged.

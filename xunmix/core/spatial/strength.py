@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from xunmix.core.noise.variance import QUIETEST, rms
+from xunmix.core.noise.variance import QUIETEST, band_variance_of_differences
 from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import rms
 from xunmix.core.spatial.axes import Axes, as_rows
 from xunmix.core.spatial.field import smooth
 
 FEWEST_PAIRS = 16
 _MOST_PAIRS = 2048
-_WILD = 4.0  # times the median energy of a difference
 _RUNGS = range(-2, 6)  # strengths tried: these powers of two, over the largest noise
 _NUDGE = 0.3  # of the noise's standard deviation
 _EVIDENCE = 2.0  # standard errors by which a strength must beat none
@@ -49,8 +49,8 @@ def band_noise(windows: Windows, axes: Axes, guess: Array) -> Array | None:
     ``guess`` weights the bands. None if the endmembers leave no residual.
     """
     model, pairs = axes.maps.model, windows.pairs()
-    spectra = model.endmembers / guess
-    if model.constraint == "full" and len(spectra) >= len(guess):
+    spectra = model.vertices / guess
+    if model.constraint.fixed_sum and len(spectra) >= len(guess):
         spectra = spectra - spectra[0]
     span = orth(spectra.T)
     if span.shape[1] == len(guess):
@@ -59,14 +59,11 @@ def band_noise(windows: Windows, axes: Axes, guess: Array) -> Array | None:
         pairs[:, :: -(-pairs.shape[1] // _MOST_PAIRS)], windows.values.shape[:2]
     )
     here, there = windows.values[places][..., axes.maps.projector.used] / guess
-    squares = np.square(here - there - (here - there) @ span @ span.T)
-    energy = squares.sum(axis=1)
-    variance = squares[energy <= _WILD * np.median(energy)].mean(axis=0) / 2
-    return guess * np.sqrt(variance / np.maximum(1 - np.square(span).sum(axis=1), 1e-3))
+    return guess * np.sqrt(band_variance_of_differences(here - there, span.T))
 
 
 def axis_noise(axes: Axes, band_sd: Array) -> Array:
-    return axes.noise(np.maximum(band_sd, QUIETEST * rms(axes.maps.model.endmembers)))
+    return axes.noise(np.maximum(band_sd, QUIETEST * rms(axes.maps.model.vertices)))
 
 
 def best_strength(windows: Windows, axes: Axes, noise: Array) -> float:

@@ -22,10 +22,10 @@ def move_facets(
     space: Lines,
     endmembers: Array,
     bounded: Array,
-    amounts: Array,
+    scaled_abundances: Array,
     pulls: Array,
     weights: Array,
-    absence: Array,
+    face_weight: Array,
     tilt: Array,
     roots: Array,
     steps: Array,
@@ -38,7 +38,7 @@ def move_facets(
     ``bounded`` and ``pulls`` are the endmembers as the bounds and the pixels see them.
     ``curvatures``, unless its rows are empty, and ``accepted`` serve the warm-up.
     """
-    size, n_pixels = amounts.shape
+    size, n_pixels = scaled_abundances.shape
     faces = np.empty(n_pixels, np.int64)
     grams, limits = np.empty((2, size, size)), np.empty((size, 2))
     stretch, counts, leans, ratios = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
@@ -46,7 +46,7 @@ def move_facets(
         faces[n] = 0
     for j in range(size):
         for n in range(n_pixels):
-            faces[n] |= (amounts[j, n] > 0) << j
+            faces[n] |= (scaled_abundances[j, n] > 0) << j
     for k in range(size):
         fill_grams(endmembers, priors.right, grams)
         for j in range(size):
@@ -61,15 +61,26 @@ def move_facets(
         centre, reach, lines = space.centre, space.reach, space.rows
         aim_lines(k, stretch, faces, space.solid, space.cov, space.keys, space.table, reach)
         lay_lines(
-            k, amounts, pulls, grams[SHAPE], weights, space.sum_precision, faces, absence[k] > 0,
-            centre, reach, lines,
+            k, scaled_abundances, pulls, grams[SHAPE], weights, space.sum_precision, faces,
+            face_weight[k] > 0, centre, reach, lines,
         )  # fmt: skip
         shrink_limits(bounded[k], bounded, priors.offset, limits)
         accepted[k] = _slide(
-            k, priors, space, counts, leans, limits, grams, roots[k], steps[k], absence,
+            k, priors, space, counts, leans, limits, grams, roots[k], steps[k], face_weight,
             curvatures[k], ratios, rng,
         )  # fmt: skip
-        settle_pixels(k, ratios, absence[k], amounts, faces, centre, reach, lines, space.near, rng)
+        settle_pixels(
+            k,
+            ratios,
+            face_weight[k],
+            scaled_abundances,
+            faces,
+            centre,
+            reach,
+            lines,
+            space.near,
+            rng,
+        )
         for rows in (endmembers, bounded, pulls):
             for j in range(size):
                 shrink = 1 / ratios[j] - 1 if j != k else 0.0
@@ -78,20 +89,20 @@ def move_facets(
 
 
 @inner
-def absent_rate(k: int, absence: Array, face_volumes: Array) -> float:
-    """d log Z / d absence[k], where Z, the prior's normaliser, is linear in each weight."""
-    size = len(absence)
+def absent_rate(k: int, face_weight: Array, face_volumes: Array) -> float:
+    """d log Z / d face_weight[k], where Z, the prior's normaliser, is linear in each weight."""
+    size = len(face_weight)
     sums = np.empty(size + 1)
     for order in range(size + 1):
         sums[order] = order == 0
     for j in range(size):
         for order in range(size, 0, -1):
-            sums[order] += (j != k) * absence[j] * sums[order - 1]
+            sums[order] += (j != k) * face_weight[j] * sums[order - 1]
     holding = lacking = 0.0
     for order in range(size):
         holding += sums[order] * face_volumes[order]
         lacking += sums[order - 1] * face_volumes[order] if order else 0.0
-    return lacking / (holding + absence[k] * lacking)
+    return lacking / (holding + face_weight[k] * lacking)
 
 
 @inner
@@ -105,12 +116,12 @@ def _slide(
     grams: Array,
     root: Array,
     step: float,
-    absence: Array,
+    face_weight: Array,
     curvature: Array,
     ratios: Array,
     rng: np.random.Generator,
 ) -> float:
-    """Leave the new r in ``ratios``, update ``absence[k]``, and give the mean acceptance.
+    """Leave the new r in ``ratios``, update ``face_weight[k]``, and give the mean acceptance.
 
     ``counts`` are the pixels that hold each material, and ``leans`` are about the volume prior's
     slope along each edge. Steps are taken in y, where the logs are root @ y, and would be
@@ -123,8 +134,8 @@ def _slide(
         place[0, i] = place[1, i] = drift[0, i] = 0.0
         for j in range(size):
             move[i, j] = 0.0
-    first = absence[k]
-    share = first * absent_rate(k, absence, space.face_volumes)
+    first = face_weight[k]
+    share = first * absent_rate(k, face_weight, space.face_volumes)
     n_steps = min(max(int(_FEWEST_STEPS / step**2 + 0.5), _FEWEST_STEPS), _MOST_STEPS)
     rate, current, accepted = 1 - math.sqrt(1 - step * step), 0.0, 0.0
     for attempt in range(n_steps + 1):
@@ -175,7 +186,7 @@ def _slide(
             continue
         accepted += chance * (attempt > 0)
         if rng.random() < chance:
-            current, absence[k] = value, first * growth
+            current, face_weight[k] = value, first * growth
             for i in range(size):
                 place[0, i], drift[0, i], ratios[i] = place[1, i], drift[1, i], trial[i]
     for j in range(len(curvature)):
@@ -184,10 +195,12 @@ def _slide(
 
 
 @kernel
-def redraw_absence(absence: Array, face_volumes: Array, totals: Array, draws: Array) -> None:
+def redraw_face_weight(
+    face_weight: Array, face_volumes: Array, totals: Array, draws: Array
+) -> None:
     """Given v ~ Gamma(N, Z), each weight is a gamma. ``totals`` and ``draws`` are standard ones."""
     for scan in range(len(totals)):
-        for k in range(len(absence)):
-            absence[k] = draws[scan, k] / (
-                1 + totals[scan, k] * absent_rate(k, absence, face_volumes)
+        for k in range(len(face_weight)):
+            face_weight[k] = draws[scan, k] / (
+                1 + totals[scan, k] * absent_rate(k, face_weight, face_volumes)
             )

@@ -36,10 +36,10 @@ def direction_slot(cov: Array, keys: Array, table: Array, face: int, k: int) -> 
 
 @kernel
 def trade_pairs(
-    amounts: Array, pulls: Array, gram: Array, weights: Array, rng: np.random.Generator
+    scaled_abundances: Array, pulls: Array, gram: Array, weights: Array, rng: np.random.Generator
 ) -> None:
     """Redraw how pairs of present materials share their sum. ``pulls`` is B @ scores."""
-    size, n_pixels = amounts.shape
+    size, n_pixels = scaled_abundances.shape
     shift = 1 + int(rng.random() * (size - 1))
     centre, sd = np.empty(n_pixels), np.empty(n_pixels)
     for k in range(size if size > 2 else size - 1):
@@ -51,36 +51,36 @@ def trade_pairs(
         for i in range(size):
             factor = (gram[k, i] - gram[j, i]) / length
             for n in range(n_pixels):
-                centre[n] -= factor * amounts[i, n]
+                centre[n] -= factor * scaled_abundances[i, n]
         for n in range(n_pixels):
-            gaining, losing, inverse = amounts[k, n], amounts[j, n], 1 / sd[n]
+            gaining, losing, inverse = scaled_abundances[k, n], scaled_abundances[j, n], 1 / sd[n]
             if gaining > 0 and losing > 0:
                 lower, upper = (-gaining - centre[n]) * inverse, (losing - centre[n]) * inverse
                 step = centre[n] + sd[n] * draw_between(rng, lower, upper)
                 if -gaining < step < losing:
-                    amounts[k, n], amounts[j, n] = gaining + step, losing - step
+                    scaled_abundances[k, n], scaled_abundances[j, n] = gaining + step, losing - step
 
 
 @kernel
 def cross_faces(
-    amounts: Array,
+    scaled_abundances: Array,
     pulls: Array,
     gram: Array,
     weights: Array,
     sum_precision: float,
-    absence: Array,
+    face_weight: Array,
     cov: Array,
     keys: Array,
     table: Array,
     rng: np.random.Generator,
 ) -> None:
     """Redraw each abundance, zero included, while the others on its face make way for it."""
-    size, n_pixels = amounts.shape
+    size, n_pixels = scaled_abundances.shape
     point, slope, turned = np.empty(size), np.empty(size), np.empty(size)
     for n in range(n_pixels):
         face, shortfall = 0, 1.0
         for k in range(size):
-            point[k] = amounts[k, n]
+            point[k] = scaled_abundances[k, n]
             face |= (point[k] > 0) << k
             shortfall -= point[k]
         for k in range(size):
@@ -109,9 +109,9 @@ def cross_faces(
             to_zero = -point[k]
             start, end = max(lower, to_zero) * root - centre, upper * root - centre
             vanishes = False
-            if absence[k] > 0 and to_zero > lower and not alone and start > -8:
+            if face_weight[k] > 0 and to_zero > lower and not alone and start > -8:
                 mass, fall = scaled_mass(start, end)
-                atom = absence[k] * root * math.exp(fall - 0.5 * start * start) / ROOT_TWO_PI
+                atom = face_weight[k] * root * math.exp(fall - 0.5 * start * start) / ROOT_TWO_PI
                 vanishes = rng.random() * (atom + mass) < atom
             step = to_zero if vanishes else (centre + draw_between(rng, start, end)) / root
             if step == 0 or not (vanishes or max(lower, to_zero) < step < upper):
@@ -122,4 +122,4 @@ def cross_faces(
             shortfall -= step * total
             face = face & ~(1 << k) if vanishes else face | 1 << k
         for k in range(size):
-            amounts[k, n] = max(point[k], 1e-300) if face >> k & 1 else 0.0
+            scaled_abundances[k, n] = max(point[k], 1e-300) if face >> k & 1 else 0.0

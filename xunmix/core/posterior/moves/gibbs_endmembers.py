@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from xunmix.core.numerics.jit import Array, kernel
-from xunmix.core.numerics.linalg import factorise, multiply, products, solve_lower
+from xunmix.core.numerics.linalg import factorise, multiply_into, products_into, solve_lower
 from xunmix.core.numerics.truncated_normal import draw_between
 from xunmix.core.posterior.moves.penalties import (
     RANK,
@@ -47,8 +47,8 @@ def redraw_endmembers(
     surplus = -penalty(priors.lefts[VOLUME], grams[VOLUME], priors.penalties[VOLUME])
     # The shape prior is a mixture of normals over a Wishart precision. Draw that.
     left, rank, start = priors.lefts[SHAPE], int(priors.penalties[SHAPE, RANK]), np.int64(0)
-    multiply(left, grams[SHAPE], root)
-    products(root, left, precision)
+    multiply_into(left, grams[SHAPE], root)
+    products_into(root, left, precision)
     factorise(precision, start, rank, priors.penalties[SHAPE, RIDGE])
     for i in range(k):
         for j in range(k):
@@ -61,13 +61,13 @@ def redraw_endmembers(
             normal = rng.standard_normal()
             for j in range(k):
                 whitened[j, d] += normal * root[i, j]
-    products(whitened, whitened, precision)
+    products_into(whitened, whitened, precision)
     for i in range(k):
         for j in range(k):
             precision[i, j] += held[i, j] + (i == j) / priors.width**2
             root[i, j] = i == j
     # Each column of whitened is standard normal, were it not for the bounds.
-    multiply(precision, old, whitened)
+    multiply_into(precision, old, whitened)
     for i in range(k):
         for d in range(size):
             whitened[i, d] += tilt[i, d] - cross[i, d]
@@ -105,7 +105,7 @@ def rescale_endmembers(
     endmembers: Array,
     n_fixed: int,
     bounded: Array,
-    amounts: Array,
+    scaled_abundances: Array,
     sum_precision: float,
     rng: np.random.Generator,
 ) -> None:
@@ -114,7 +114,7 @@ def rescale_endmembers(
     With a_k' = c a_k, the pixels give c the density c^count exp(linear c - square c^2 / 2). The
     normal at its mode proposes c independently of the present one.
     """
-    k, n_pixels = amounts.shape
+    k, n_pixels = scaled_abundances.shape
     grams, moments, move = np.empty((2, k, k)), np.empty((k, k)), np.empty((k, k))
     limits, sums, counts = np.empty((k, 2)), np.empty(k), np.empty(k)
     origin = np.empty(bounded.shape[1])
@@ -122,11 +122,11 @@ def rescale_endmembers(
         origin[m] = 0.0
     shrink_limits(origin, bounded, priors.offset, limits)
     fill_grams(endmembers, priors.right, grams)
-    products(amounts, amounts, moments)
+    products_into(scaled_abundances, scaled_abundances, moments)
     for i in range(k):
         total, count = 0.0, 0
         for n in range(n_pixels):
-            total, count = total + amounts[i, n], count + (amounts[i, n] > 0)
+            total, count = total + scaled_abundances[i, n], count + (scaled_abundances[i, n] > 0)
         sums[i], counts[i] = total, count
         for j in range(k):
             move[i, j] = i == j
@@ -156,4 +156,4 @@ def rescale_endmembers(
         for d in range(endmembers.shape[1]):
             endmembers[i, d] *= move[i, i]
         for n in range(n_pixels):
-            amounts[i, n] /= move[i, i]
+            scaled_abundances[i, n] /= move[i, i]

@@ -57,7 +57,7 @@ def aim_lines(
 @inner
 def lay_lines(
     k: int,
-    amounts: Array,
+    scaled_abundances: Array,
     pulls: Array,
     gram: Array,
     weights: Array,
@@ -69,7 +69,7 @@ def lay_lines(
     lines: Array,
 ) -> None:
     """Centre and scale the aimed lines. A pixel of k alone has none, and gets an infinite floor."""
-    size, n_pixels = amounts.shape
+    size, n_pixels = scaled_abundances.shape
     along, curve, total = lines[NOW], lines[MASS], lines[FALL]
     shortfall, turned = lines[HEIGHT], lines[RISE]
     for n in range(n_pixels):
@@ -83,18 +83,18 @@ def lay_lines(
             for n in range(n_pixels):
                 turned[n] += factor * reach[j, n]
         for n in range(n_pixels):
-            along[n] += reach[i, n] * pulls[i, n] - turned[n] * amounts[i, n]
+            along[n] += reach[i, n] * pulls[i, n] - turned[n] * scaled_abundances[i, n]
             curve[n] += reach[i, n] * turned[n]
         for n in range(n_pixels):
             total[n] += reach[i, n]
-            shortfall[n] -= amounts[i, n]
+            shortfall[n] -= scaled_abundances[i, n]
     for n in range(n_pixels):
         turned[n] = 1 / math.sqrt(weights[n] * curve[n] + sum_precision * total[n] ** 2)
         along[n] = -(weights[n] * along[n] + sum_precision * total[n] * shortfall[n]) * turned[n]
     for j in range(size):
         for n in range(n_pixels):
             reach[j, n] *= turned[n]
-            centre[j, n] = amounts[j, n] - along[n] * reach[j, n]
+            centre[j, n] = scaled_abundances[j, n] - along[n] * reach[j, n]
         if j != k:
             for n in range(n_pixels):
                 limit = -centre[j, n] / reach[j, n]
@@ -143,7 +143,7 @@ def _part_within(
 def line_likelihood(
     k: int,
     ratios: Array,
-    absence: float,
+    face_weight: float,
     centre: Array,
     reach: Array,
     lines: Array,
@@ -171,9 +171,9 @@ def line_likelihood(
         if lines[MASS, n] < 0:
             lines[MASS, n], lines[FALL, n] = scaled_mass(lines[LOWER, n], lines[UPPER, n])
         mass, fall = scaled_mass(lower, upper)
-        if meets and (absence > 0 or wall > -4.5):
+        if meets and (face_weight > 0 or wall > -4.5):
             inverse = 1 / abs(rise)
-            weight, edge = absence * inverse, math.exp(fall - 0.5 * wall * wall) / ROOT_TWO_PI
+            weight, edge = face_weight * inverse, math.exp(fall - 0.5 * wall * wall) / ROOT_TWO_PI
             mass += weight * edge
             hazard = edge / mass
             absent, push = weight * hazard, hazard * (1 + weight * wall)
@@ -207,8 +207,8 @@ def _add_curvature(
 def settle_pixels(
     k: int,
     ratios: Array,
-    absence: float,
-    amounts: Array,
+    face_weight: float,
+    scaled_abundances: Array,
     faces: Array,
     centre: Array,
     reach: Array,
@@ -217,7 +217,7 @@ def settle_pixels(
     rng: np.random.Generator,
 ) -> None:
     """Put the pixels back on their lines under the moved facet. Those far from it stay put."""
-    size, n_pixels = amounts.shape
+    size, n_pixels = scaled_abundances.shape
     _place_facet(ratios, centre, reach, lines, near)
     for n in range(n_pixels):
         if lines[FLOOR, n] == math.inf:
@@ -229,9 +229,9 @@ def settle_pixels(
         # MASS was worked out for every pixel that any placing of the facet came near.
         if lines[MASS, n] < 0 and faces[n] >> k & 1 and lower < now < upper:
             continue
-        if absence > 0 and meets:
+        if face_weight > 0 and meets:
             mass, fall = scaled_mass(lower, upper)
-            atom = absence / abs(rise) * math.exp(fall - 0.5 * wall * wall) / ROOT_TWO_PI
+            atom = face_weight / abs(rise) * math.exp(fall - 0.5 * wall * wall) / ROOT_TWO_PI
             if rng.random() * (atom + mass) < atom:
                 lines[NOW, n], faces[n] = wall, faces[n] & ~(1 << k)
                 continue
@@ -242,4 +242,6 @@ def settle_pixels(
         for n in range(n_pixels):
             moved = (start[n] + lines[NOW, n] * step[n]) * (1.0 if j == k else factor)
             moved = max(moved, 1e-300) if faces[n] >> j & 1 else 0.0
-            amounts[j, n] = amounts[j, n] if lines[FLOOR, n] == math.inf else moved
+            scaled_abundances[j, n] = (
+                scaled_abundances[j, n] if lines[FLOOR, n] == math.inf else moved
+            )

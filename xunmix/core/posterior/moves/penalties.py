@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from xunmix.core.numerics.jit import Array, inner
-from xunmix.core.numerics.linalg import factorise, multiply, products
+from xunmix.core.numerics.linalg import factorise, multiply_into, products_into
 
 # Rows of ``penalties``, ``lefts`` and ``grams``; and columns of ``penalties``.
 SHAPE, VOLUME = range(2)
@@ -15,11 +15,11 @@ LOG_GAMMA, RIDGE, LOGARITHMIC, RANK = range(4)
 @inner
 def fill_grams(endmembers: Array, right: Array, grams: Array) -> None:
     """``right`` is the volume measure's projection as rows, or has none."""
-    products(endmembers, endmembers, grams[SHAPE])
+    products_into(endmembers, endmembers, grams[SHAPE])
     seen = np.empty((len(endmembers), len(right)))
-    products(endmembers, right, seen)
+    products_into(endmembers, right, seen)
     seen = seen if len(right) else endmembers
-    products(seen, seen, grams[VOLUME])
+    products_into(seen, seen, grams[VOLUME])
 
 
 @inner
@@ -27,8 +27,8 @@ def penalty(left: Array, gram: Array, terms: Array) -> float:
     if terms[LOG_GAMMA] == -math.inf:
         return 0.0
     half, matrix = np.empty(gram.shape), np.empty(gram.shape)
-    multiply(left, gram, half)
-    products(half, left, matrix)
+    multiply_into(left, gram, half)
+    products_into(half, left, matrix)
     log_det = factorise(matrix, np.int64(0), int(terms[RANK]), terms[RIDGE])
     if terms[LOGARITHMIC]:
         return math.exp(terms[LOG_GAMMA]) * log_det
@@ -39,12 +39,12 @@ def penalty(left: Array, gram: Array, terms: Array) -> float:
 def log_prior(move: Array, grams: Array, lefts: Array, penalties: Array, width: float) -> float:
     """The endmembers' log prior once ``move`` has mixed them."""
     mixed, total = np.empty(move.shape), 0.0
-    multiply(move, grams[SHAPE], mixed)
+    multiply_into(move, grams[SHAPE], mixed)
     for i in range(len(move)):
         for j in range(len(move)):
             total -= 0.5 * mixed[i, j] * move[i, j] / width**2
     for which in range(2):
-        multiply(lefts[which], move, mixed)
+        multiply_into(lefts[which], move, mixed)
         total -= penalty(mixed, grams[which], penalties[which])
     return total
 

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.mixing.least_squares import LeastSquares
+from xunmix.core.mixing.linear import Estimator
 from xunmix.core.mixing.prior import AbundancePrior
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.pivoting import solve_nonnegative
 from xunmix.core.posterior.moves.lines import LINE_ROWS
 from xunmix.core.posterior.target import Target
 
@@ -55,18 +54,18 @@ def priors_of(target: Target) -> Priors:
 
 def lines_of(target: Target) -> Lines:
     k, n_pixels = len(target.reference), len(target.scores)
-    matrix, offset, cov = LeastSquares.of(target.reference).given_sum(target.spread)
-    best = solve_nonnegative(target.scores @ matrix + offset, cov[None])
-    least = np.minimum(_SOLID * np.sqrt(np.diag(cov).clip(0)), best.max(axis=1, keepdims=True) / 4)
+    estimator = Estimator.of(target.reference, target.brightness_sd)
+    best = estimator.solve(target.scores)
+    least = np.minimum(_SOLID * estimator.abundance_noise_sd, best.max(axis=1, keepdims=True) / 4)
     # Without faces few pixels lie in a corner, and one direction for all is quicker.
-    solid = (best > least) | (not target.absence.any())
+    solid = (best > least) | (not target.face_weight.any())
     slots = min(2**k, _DIRECTION_SLOTS)
     return Lines(
         float(target.sum_precision),
         np.linalg.norm(target.reference[:, None] - target.reference, axis=2),
-        AbundancePrior(target.absence, target.spread).face_volumes(0)[:-1],
+        AbundancePrior(target.face_weight, target.brightness_sd).face_volumes(0)[:-1],
         solid @ (1 << np.arange(k)),
-        cov,
+        estimator.cov,
         np.full((slots, k), -1, np.int64),
         np.empty((slots, k, k)),
         np.empty((k, n_pixels)),

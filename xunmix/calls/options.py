@@ -1,0 +1,55 @@
+"""The arguments of the calls, as the accessor hands them on."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from xunmix import arguments
+from xunmix.core.mixing.constraints import CONSTRAINTS, Constraint
+from xunmix.core.mixing.space import Mixing
+from xunmix.model import Model
+
+
+@dataclass
+class NmfOptions:
+    """The arguments of ``nmf``."""
+
+    k: int | None
+    model: Model
+    init: Any = None
+    fixed: Any = None
+    seed: int = 0
+    solver: str = "newton"
+    mixing: Mixing = field(default_factory=Mixing)
+
+    def __post_init__(self) -> None:
+        if self.k is not None:
+            self.k = arguments.n_endmembers(self.k)
+
+
+@dataclass(frozen=True)
+class SampleOptions:
+    """The arguments that ``sample`` adds to those of ``nmf``."""
+
+    chains: int
+    draws: int | None
+    interval: float
+    moves: str
+    pixel_draws: bool
+
+
+@dataclass(frozen=True)
+class AbundanceOptions:
+    """The arguments of ``abundances``."""
+
+    constraint: str | None = None
+    uncertainty: bool | None = None
+    interval: float = 0.9
+    noise: Any = None
+    scale: float | None = None
+    seed: int = 0
+    spatial: float | str | None = None
+    mixing: Mixing = field(default_factory=Mixing)
+
+    def constraint_or(self, default: Constraint) -> Constraint:
+        name = arguments.one_of("constraint", self.constraint or default.name, list(CONSTRAINTS))
+        return CONSTRAINTS[name]

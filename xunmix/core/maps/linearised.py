@@ -1,0 +1,62 @@
+"""Map kernels for a mixing law or nuisance terms, around a kernel that knows only linear mixing."""
+
+import numpy as np
+
+from xunmix.core.maps.kernel import MapKernel
+from xunmix.core.maps.point import PointMaps
+from xunmix.core.mixing.parameters import FittedModel
+from xunmix.core.mixing.space import LinearSpace
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import squared_lengths
+from xunmix.core.pixels.validity import blank_fills
+
+
+class Linearised:
+    """Runs a kernel on the coordinates of a strip, in which invalid pixels are NaN."""
+
+    def __init__(
+        self, inner: MapKernel, space: LinearSpace, used: Array, nodata: tuple[float, ...]
+    ) -> None:
+        self.inner, self.space, self.used, self.nodata = inner, space, used, nodata
+        self.strip_pixels, self.layers = inner.strip_pixels, dict(inner.layers)
+
+    def __call__(self, strip: Array, *others: Array) -> Array:
+        """``others`` hold the noise of each value, if that is known."""
+        values = blank_fills(self._on_used_bands(strip), self.nodata)
+        with np.errstate(all="ignore"):
+            noise = [self.space.linear_noise(self._on_used_bands(sd), values) for sd in others]
+            return self.finish(values, self.inner(self.space.coordinates(values), *noise))
+
+    def finish(self, values: Array, layers: Array) -> Array:
+        return layers
+
+    def _on_used_bands(self, strip: Array) -> Array:
+        return strip.reshape(-1, len(self.used))[:, self.used]
+
+
+class LinearisedMaps(Linearised):
+    """Also restates ``rmse`` in the cube's units, and adds the nuisance terms' weights."""
+
+    def __init__(
+        self, inner: PointMaps, model: FittedModel, used: Array, nodata: tuple[float, ...]
+    ) -> None:
+        super().__init__(inner, model.space, used, nodata)
+        self.endmembers = np.ascontiguousarray(model.endmembers)
+        if len(self.space.basis):
+            self.layers["nuisance"] = len(self.space.basis)
+
+    def finish(self, values: Array, layers: Array) -> Array:
+        k = len(self.endmembers)  # the layers begin with abundances, rmse and any brightness
+        brightness = layers[k + 1] if "brightness" in self.layers else 1
+        scaled_abundances = np.ascontiguousarray((layers[:k] * brightness).T, float)
+        weights = self.space.weights(values, scaled_abundances, self.endmembers)
+        residual = values - self.space.forward(scaled_abundances, self.endmembers, weights)
+        layers[k] = np.sqrt(squared_lengths(residual) / values.shape[1])
+        return np.concatenate([layers, weights.T], dtype=np.float32)
+
+
+def kernel_bands(
+    space: LinearSpace, used: Array, nodata: tuple[float, ...]
+) -> tuple[Array, tuple[float, ...]]:
+    """The used bands and the fills as the inner kernel meets them: the cube's, if it runs bare."""
+    return (used, nodata) if space.is_plain else (np.ones(used.sum() - len(space.basis), bool), ())

@@ -1,0 +1,65 @@
+"""Mixing laws. A new law is a frozen dataclass with these methods, and one row of ``LAWS``."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from xunmix.core.numerics.jit import Array
+from xunmix.errors import UnmixError
+
+
+class MixingLaw(Protocol):
+    """A transform, value by value, to a quantity that mixes linearly.
+
+    The fields are the law's parameters, which a result stores as JSON. The methods take arrays of
+    any shape, and give NaN for a value that the law cannot hold.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    name: ClassVar[str]
+
+    def to_linear(self, values: Array) -> Array:
+        """From the cube's units."""
+
+    def from_linear(self, linear: Array) -> Array:
+        """The inverse of ``to_linear``."""
+
+    def slope(self, values: Array) -> Array:
+        """The derivative of ``to_linear``, which carries the noise. It must be positive."""
+
+
+@dataclass(frozen=True)
+class LinearLaw:
+    """Materials lie side by side, so that the cube's own values mix."""
+
+    name: ClassVar[str] = "linear"
+
+    def to_linear(self, values: Array) -> Array:
+        return values
+
+    def from_linear(self, linear: Array) -> Array:
+        return linear
+
+    def slope(self, values: Array) -> Array:
+        return np.ones(values.shape)
+
+
+LAWS: dict[str, type[MixingLaw]] = {law.name: law for law in (LinearLaw,)}
+LINEAR = LinearLaw()
+
+
+def law_to_json(law: MixingLaw) -> str:
+    return json.dumps({"law": law.name, **asdict(law)})
+
+
+def law_from_json(text: str) -> MixingLaw:
+    parameters = json.loads(text)
+    name = parameters.pop("law")
+    if name not in LAWS:
+        raise UnmixError(
+            f"This result has the mixing law {name!r}, and this release knows {list(LAWS)}. "
+            "Upgrade xunmix."
+        )
+    return LAWS[name](**parameters)
