@@ -52,7 +52,7 @@ def test_matching_recovers_a_prior_from_its_moments():
     )
 
 
-@pytest.mark.parametrize("absence", [0.0, 0.4])
+@pytest.mark.parametrize("face_weight", [0.0, 0.4])
 @pytest.mark.parametrize("mean", [(0.02, 0.9), (-0.15, 0.6), (0.1, 0.12)])
 def test_propagation_agrees_with_quadrature(mean, face_weight):
     cov = np.array([[0.01, -0.004], [-0.004, 0.008]])

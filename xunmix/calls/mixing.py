@@ -11,8 +11,10 @@ from xunmix.errors import UnmixError
 
 def linear_space(source: Source, mixing: Mixing, sample: Sample) -> tuple[LinearSpace, Sample]:
     """The space in which mixing is linear, and the sampled pixels that the law can hold."""
-    wavelength = standard_band_coords(source.cube, source.layout.band).get("wavelength")
-    positions = np.arange(len(sample.used)) if wavelength is None else wavelength.values
+    coords = standard_band_coords(source.cube, source.layout.band)
+    positions = np.asarray(
+        coords.get("wavelength", coords.get("wavenumber", range(len(sample.used))))
+    )
     space = mixing.on_bands(positions[sample.used].astype(float))
     held = np.asarray(np.isfinite(space.coordinates(sample.values)).all(axis=1))
     if held.all():

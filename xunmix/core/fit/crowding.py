@@ -11,14 +11,14 @@ from xunmix.core.numerics.jit import Array
 _FEWEST_TO_TELL, _CLEAR = 100, 2.7  # pixels, and standard errors
 _PLAINLY_PILED = 0.1
 _FEWEST_IN_LAYER = 15
-# In units of the noise in a fraction. They are fitted to the true errors on Dirichlet scenes of
-# concentration 0.1 to 4, at 25 to 45 dB.
+# In units of the noise in an abundance. They are fitted to the true errors on Dirichlet scenes
+# of concentration 0.1 to 4, at 25 to 45 dB.
 _PILED_BIAS, _PILED_SD, _THINNED_SD = 0.17, 0.6, 20.0
-_NOISIEST = 0.06  # noise in a fraction, past which the bias no longer follows it
+_NOISIEST = 0.06  # noise in an abundance, past which the bias no longer follows it
 
 
 def crowding(scaled_abundances: Array, presence: Array) -> Array:
-    """For each facet, the log of the (pixel, endmember) amounts' nearness over the prior's.
+    """For each facet, the log of the (pixel, endmember) abundances' nearness over the prior's.
 
     Under the prior, u = 1 - (1 - f)^(m - 1) is uniform in a pixel of m materials, so that
     24 max(1/2 - u, 0)^2 averages one, with a variance of 2.6. What chance gives is taken off.
@@ -47,7 +47,7 @@ def unbiasing(scaled_abundances: Array, presence: Array, abundance_noise_sd: Arr
 
 
 def facet_sd(drawn: Array, abundance_noise_sd: Array) -> Array:
-    """How far each facet may be off, from one (pixel, endmember) draw of the amounts."""
+    """The standard deviation of each facet's place, from one (pixel, endmember) draw."""
     crowded = crowding(drawn, (drawn > 0) * 1.0)
     gaps = np.sort(np.where(drawn > 0, drawn, 1), axis=0)[:5].max(axis=0) / 5
     piled = _PILED_SD * abundance_noise_sd * np.minimum(crowded / _PLAINLY_PILED, 1)

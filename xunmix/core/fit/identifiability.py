@@ -13,7 +13,7 @@ from xunmix.model import Model
 
 _DIFFERENT = 0.25  # how far a rival's vertex lies from any of the fit's, in abundance
 _PURE = 0.85
-_NOISE_LIKE = 1.3  # variance of a fraction over what noise alone gives
+_NOISE_LIKE = 1.3  # variance of an abundance over what noise alone gives
 
 
 class Unsettled(NamedTuple):

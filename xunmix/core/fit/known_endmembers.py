@@ -68,7 +68,7 @@ def _white_noise(endmembers: Array, pixels: Array, constraint: Constraint) -> fl
 
 
 def dependent_spectra(endmembers: Array, constraint: Constraint) -> Array:
-    """The rows that some mix of the others reproduces, so that fractions are not unique."""
+    """The rows that some mix of the others reproduces, so that abundances are not unique."""
     rows = endmembers / (np.abs(endmembers).max() or 1.0)
     if constraint.fixed_sum:
         rows = np.column_stack([rows, np.ones(len(rows))])

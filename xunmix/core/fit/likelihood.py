@@ -72,7 +72,7 @@ class FitState(NamedTuple):
         return held + 1e-9 * np.trace(held) * np.eye(len(held))
 
     def information(self, rows: Array | slice = slice(None)) -> Array:
-        """How much these pixels tell of each endmember: the sum of their squared amounts."""
+        """How much these pixels tell of each endmember: their sum of squared scaled abundances."""
         return np.square(self.posterior.mean[rows]).sum(axis=0)
 
 

@@ -18,7 +18,7 @@ from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import products, sparse_product
 from xunmix.errors import UnmixError
 
-# Takes the used bands' wavelengths, or else their indices, to independent (term, band) rows.
+# Takes the used bands' wavelengths, wavenumbers or indices to independent (term, band) rows.
 Nuisance = Callable[[Array], Array]
 
 

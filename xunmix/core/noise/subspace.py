@@ -1,7 +1,7 @@
 """The few directions in which the default model is fitted, and the noise that they hold.
 
 Whatever describes the noise is measured off the endmembers' span, where no mix can explain it.
-Measured inside, blur and heavy tails could stand in for any missing corner of the simplex.
+Measured inside, more noise and heavy tails could stand in for any missing corner of the simplex.
 """
 
 import math

@@ -63,7 +63,7 @@ class Widening:
         return cls(fit, errors, sharper - centre)
 
     def errors(self, draws: Array, scaled_abundances: Array, rng: np.random.Generator) -> Array:
-        """What to add to (chain, draw, endmember, band) draws, given one draw of the amounts."""
+        """What to add to (chain, draw, endmember, band) draws, given one of the abundances."""
         subspace, endmembers = self.fit.problem.subspace, self.fit.endmembers
         size, k = draws.shape[:2], len(endmembers)
         own = np.maximum(draws.var(axis=(0, 1)).sum(axis=1), 1e-300)
