@@ -1,4 +1,8 @@
-"""ENVI images: a flat binary file beside a text header."""
+"""ENVI images: a flat binary file beside a text header.
+
+They are mapped into memory rather than read through rioxarray, which is several times slower,
+reads a truncated file as zeros, and does not apply the reflectance scale factor.
+"""
 
 import math
 import warnings
@@ -47,6 +51,10 @@ def read_envi(request: Request) -> xr.DataArray:
     coords |= map_coords(header, (sizes["y"], sizes["x"]))
     kind = f"ENVI {_interleave(header).upper()}, {dtype.name}"
     return xr.DataArray(values, coords, attrs={**attrs, "format": kind, "decoding": str(decoding)})
+
+
+def has_header(data: Path) -> bool:
+    return find_header(data) is not None
 
 
 def find_header(data: Path) -> Path | None:

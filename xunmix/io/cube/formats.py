@@ -1,5 +1,10 @@
-"""Which reader a path goes to."""
+"""The table of cube formats, and ``open_cube``.
 
+A format is one module and one row of ``FORMATS``. Its reader returns a lazy DataArray, built with
+``blocks.lazy_values``, whose spectral dimension is ``band``; ``standard_cube`` does the rest.
+"""
+
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
@@ -10,19 +15,31 @@ from xunmix.io.cube import arrays, emit, envi, geotiff, hdf5, neon, netcdf, pris
 from xunmix.io.cube.request import Request, reading
 from xunmix.io.cube.standard import standard_cube
 
-_READER_FOR_SUFFIX = {
-    ".hdr": envi.read_envi,
-    ".npy": arrays.read_npy,
-    ".npz": arrays.read_npz,
-    ".mat": arrays.read_mat,
-    **dict.fromkeys(geotiff.SUFFIXES, geotiff.read_geotiff),
-}
-_HDF5_PRODUCTS = (
-    (neon.is_neon, neon.read_neon),
-    (prisma.is_prisma, prisma.read_prisma),
-    (tanager.is_tanager, tanager.read_tanager),
-    (emit.is_emit_mask, emit.refuse_mask),
-)
+Recognises = Callable[[Path], bool]
+
+
+def _has_suffix(*suffixes: str) -> Recognises:
+    return lambda path: path.suffix.lower() in suffixes
+
+
+# Pairs of (recognises, read). The first that recognises a path reads it, so a product comes before
+# the container that it is stored in.
+FORMATS: list[tuple[Recognises, Callable[[Request], xr.DataArray]]] = [
+    (Path.is_dir, netcdf.read_zarr),
+    (geotiff.is_tiff_header, geotiff.read_by_header),
+    (_has_suffix(".hdr"), envi.read_envi),
+    (_has_suffix(".npy"), arrays.read_npy),
+    (_has_suffix(".npz"), arrays.read_npz),
+    (_has_suffix(".mat"), arrays.read_mat),
+    (_has_suffix(*geotiff.SUFFIXES), geotiff.read_geotiff),
+    (hdf5.by_contents(neon.is_neon), neon.read_neon),
+    (hdf5.by_contents(prisma.is_prisma), prisma.read_prisma),
+    (hdf5.by_contents(tanager.is_tanager), tanager.read_tanager),
+    (hdf5.by_contents(emit.is_emit_mask), emit.refuse_mask),
+    (hdf5.is_hdf5, netcdf.read_netcdf4),
+    (envi.has_header, envi.read_envi),
+    (netcdf.is_netcdf3, netcdf.read_netcdf3),
+]
 
 
 def open_cube(
@@ -73,22 +90,9 @@ def open_cube(
 
 def _read(request: Request) -> xr.DataArray:
     path = request.path
-    if path.is_dir():
-        return netcdf.read_zarr(request)
-    if path.suffix.lower() == ".hdr" and geotiff.is_tiff_header(path):
-        return geotiff.read_by_header(request)
-    if path.suffix.lower() in _READER_FOR_SUFFIX:
-        return _READER_FOR_SUFFIX[path.suffix.lower()](request)
-    with path.open("rb") as file:
-        magic = file.read(8)
-    if magic == hdf5.MAGIC:
-        with hdf5.open_file(path) as file:
-            readers = [read for is_product, read in _HDF5_PRODUCTS if is_product(file)]
-        return readers[0](request) if readers else netcdf.read_netcdf4(request)
-    if envi.find_header(path) is not None:
-        return envi.read_envi(request)
-    if magic.startswith(b"CDF") or path.suffix.lower() == ".nc":
-        return netcdf.read_netcdf3(request)
+    for recognises, read in FORMATS:
+        if recognises(path):
+            return read(request)
     raise UnmixError(
         f"{path} is not GeoTIFF, netCDF, HDF5, zarr, .mat, .npy or .npz, and has no ENVI header "
         f"{path.stem}.hdr beside it. Add the header, or open the file with another library: "

@@ -1,4 +1,8 @@
-"""GeoTIFF, COG and the other rasters that GDAL reads, with band labels from wherever they lie."""
+"""GeoTIFF, COG and the other rasters that GDAL reads, with their band labels.
+
+``rioxarray.open_rasterio`` is not used: it makes a chunk of each band, keeps only the first band's
+tags, and applies neither a mask band nor an ENVI header beside the file.
+"""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -50,8 +54,8 @@ def read_geotiff(request: Request) -> xr.DataArray:
 
 
 def is_tiff_header(path: Path) -> bool:
-    """Whether an ENVI header describes a TIFF rather than a flat file."""
-    return _describes_tiff(read_header(path))
+    """Whether this is an ENVI header that describes a TIFF rather than a flat file."""
+    return path.suffix.lower() == ".hdr" and _describes_tiff(read_header(path))
 
 
 def read_by_header(request: Request) -> xr.DataArray:

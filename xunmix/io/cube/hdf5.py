@@ -1,6 +1,6 @@
 """Arrays in HDF5 files, for the products that are not netCDF."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,24 @@ import xarray as xr
 from xunmix.errors import require
 from xunmix.io.cube.blocks import Window
 
-MAGIC = b"\x89HDF\r\n\x1a\n"
+_MAGIC = b"\x89HDF\r\n\x1a\n"
+
+
+def is_hdf5(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def by_contents(is_product: Callable[[Any], bool]) -> Callable[[Path], bool]:
+    """A test of a path, from a test of an open ``h5py.File``."""
+
+    def recognises(path: Path) -> bool:
+        if not is_hdf5(path):
+            return False
+        with open_file(path) as file:
+            return is_product(file)
+
+    return recognises
 
 
 def open_file(path: Path) -> Any:

@@ -5,6 +5,7 @@ That covers EMIT, AVIRIS and PACE, which differ only in where they keep what.
 
 from collections.abc import Callable, Hashable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ def read_netcdf4(request: Request) -> xr.DataArray:
     require("h5netcdf", "hdf5")
     groups = xr.open_groups(request.path, engine="h5netcdf", phony_dims="sort", **_LAZY)
     return _read(groups, request, file_stamp(request.path), "netCDF")
+
+
+def is_netcdf3(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"CDF" or path.suffix.lower() == ".nc"
 
 
 def read_netcdf3(request: Request) -> xr.DataArray:
