@@ -96,6 +96,15 @@ def test_run_maps_a_library_and_replaces_only_when_told(command):
     assert abs(result.abundances.values[0] - SCENE.abundances[0]).mean() < 0.02
 
 
+@pytest.mark.parametrize(("character", "typed"), [(":", ":"), ("\t", r"'\t'")])
+def test_the_separator_of_a_library_can_be_named(command, character, typed):
+    Path("other.csv").write_text(Path("library.csv").read_text().replace(",", character))
+    line = "run cube.nc --library other.csv -o out.zarr -q --separator"
+    assert "pass --separator" in command(f"{line} ,", status=1)
+    command(f"{line} {typed}")
+    assert xunmix.open_result("out.zarr").endmember.values.tolist() == ["a", "b", "c"]
+
+
 def test_a_quiet_run_still_warns(command):
     assert "do not settle" in command("run cube.nc -k 4 --no-uncertainty -q -o out.zarr")
 

@@ -21,8 +21,8 @@ from xunmix.io.store import check_output
 _DEMO_TITLE = "Simulated kernels of xunmix demo"
 _HEAD_BYTES = 4096
 _OTHER_FORMATS = (".tif", ".tiff", ".nc", ".h5", ".hdr", ".csv", ".html")
-# Arguments that are flags too, but not within the call that a message spells out.
-_VALUED = r"(?<!\()(?:band|by|constraint|scale|variable)"
+# Keywords that messages name and that are flags here, unless they open a call such as label(band=.
+_VALUED = r"(?<!\()(?:band|by|constraint|scale|separator|variable)"
 _LIBRARY_OPTIONS = ("by", "sparse", "constraint", "scale")
 
 
@@ -42,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _as_flags(message: str) -> str:
+    """A message with the keyword arguments that it names rewritten as command-line flags."""
     for name in ("overwrite", "resume", "sparse"):
         message = message.replace(f"{name}=True", f"--{name}")
     message = re.sub(rf"\b({_VALUED})=(?=[\w'\"])", r"--\1 ", message)
@@ -117,7 +118,8 @@ def _check_run(options: argparse.Namespace) -> None:
         raise UnmixError(
             "--library maps known spectra, so -k and --classic do not apply. Drop them."
         )
-    given = [f"--{name}" for name in _LIBRARY_OPTIONS if getattr(options, name) is not None]
+    names = (*_LIBRARY_OPTIONS, "separator")
+    given = [f"--{name}" for name in names if getattr(options, name) is not None]
     if given and not options.library:
         raise UnmixError(f"{given[0]} is for known spectra. Add --library FILE.")
 
@@ -126,9 +128,9 @@ def _unmix(cube: xr.DataArray, options: argparse.Namespace) -> xr.Dataset:
     if options.library:
         chosen = {name: getattr(options, name) for name in _LIBRARY_OPTIONS}
         chosen |= {"spatial": options.spatial or None, "seed": options.seed}
-        return cube.unmix.abundances(
-            xunmix.open_library(options.library), uncertainty=options.uncertainty, **chosen
-        )
+        separator = "\t" if options.separator == r"\t" else options.separator
+        library = xunmix.open_library(options.library, separator=separator)
+        return cube.unmix.abundances(library, uncertainty=options.uncertainty, **chosen)
     model = xunmix.Model.classic() if options.classic else xunmix.Model()
     fit = cube.unmix.nmf if options.uncertainty is False else cube.unmix.sample
     return fit(options.k, model=replace(model, spatial=options.spatial), seed=options.seed)
@@ -191,9 +193,10 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     add("--classic", action="store_true", help="the model of Arngren et al. (2009)")
     add("--spatial", action="store_const", const="auto", default=0, help="use the spatial prior")
     add("--library", nargs="+", metavar="FILE", help="map these known spectra instead")
+    add("--separator", metavar="CHAR", help=r"between the cells of the library; \t for a tab")
     add("--by", metavar="COLUMN", help="one fraction for each class in this column of the library")
     add("--sparse", action="store_true", default=None, help="a few of the spectra in each pixel")
-    add("--constraint", choices=CONSTRAINTS, help="on the fractions of known spectra")
+    add("--constraint", choices=CONSTRAINTS, help="on the abundances of known spectra")
     add("--scale", type=float, help="takes the library to the cube's units")
     add("--seed", type=int, default=0)
     add("--scheduler", metavar="ADDRESS", help="run on this dask.distributed scheduler")

@@ -61,6 +61,11 @@ def test_sli_with_its_classes(sli):
         xr.testing.assert_identical(open_library(other), library)
 
 
+def test_the_separator_applies_to_the_classes(sli):
+    sli.with_suffix(".csv").write_text("name:class\ntile:roof\ntile:roof\noak:plant")
+    assert open_library(sli, separator=":")["class"].values.tolist() == ["roof", "plant", "roof"]
+
+
 def test_a_spectrum_without_a_class_is_named(sli):
     sli.with_suffix(".csv").write_text("name,class\ntile,roof\ntile,roof\nelm,plant")
     with pytest.warns(UnmixWarning, match="no row for 1 of the 3 spectra, such as 'oak'"):

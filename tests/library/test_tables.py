@@ -159,6 +159,20 @@ def test_zeros_are_missing_only_where_they_cut_into_a_spectrum(read):
     assert not np.isnan(read(table(peak, (bands > 30) * 1.0))).any()
 
 
+@pytest.mark.parametrize("text", [COLUMNS, ROWS], ids=["columns", "rows"])
+def test_another_separator_can_be_named(read, text):
+    with pytest.raises(UnmixError, match="separator="):
+        read(text.replace(",", ":"))
+    assert_expected(read(text.replace(",", ":"), separator=":"))
+    assert_expected(read(SAVED["blanks"](text).replace("   ", " \t"), separator=" "))
+
+
+@pytest.mark.parametrize("separator", ["", "::", "\n", '"', ".", "1", 3])
+def test_a_separator_that_cannot_work_is_refused(read, separator):
+    with pytest.raises(UnmixError, match="separator must be one character"):
+        read(ROWS, separator=separator)
+
+
 def test_options_settle_what_a_file_leaves_open(read):
     thousands = "nm;a\n400;950\n500;1.234"
     with pytest.raises(UnmixError, match=r"Line 3, column 2: '1\.234'.*decimal="):

@@ -8,6 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.band_names import (
+    GOOD_BAND_NAMES,
+    WAVELENGTH_NAMES,
+    WAVENUMBER_NAMES,
+    WIDTH_NAMES,
+    Names,
+    plain_name,
+)
 from xunmix.errors import UnmixWarning
 
 GOOD_BAND = "good_band"
@@ -25,13 +33,6 @@ _UNIT_SPELLINGS = {
     WAVENUMBER: r"wave_?numbers?.*|1/cm|cm\^?\*{0,2}[({]?-1[)}]?|cm⁻¹",
 }
 _NO_UNIT = ("", "unknown", "none", "1", "unitless", "<unspecified>")
-_WAVELENGTH_NAME = re.compile(
-    r"((band_)?cent(er|re|ral)_|radiation_|sensor_band_central_radiation_)?wave_?lengths?"
-    r"(_3d|_nm|_um|_cent(er|re)s?)?|band_cent(er|re)s?|lambda|wl|wvl"
-)
-_WAVENUMBER_NAME = re.compile(r"(.*radiation_)?wave_?numbers?|wn|raman_?shift")
-_WIDTH_NAME = re.compile(r"fwhms?(_nm|_um)?|band_?widths?")
-_GOOD_NAME = re.compile(r"good_(band|wavelength)s?|bbl")
 _VALUE_IN_NAME = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)\s*([^\s\d().,]*)\)?\s*$")
 
 
@@ -42,11 +43,6 @@ class Centres(NamedTuple):
     unit: str
 
 
-def plain_name(name: Hashable) -> str:
-    """A name without its differences in case and spacing."""
-    return str(name).strip().casefold().replace(" ", "_")
-
-
 def unit_of(text: object) -> str | None:
     """Our symbol for a unit of wavelength or wavenumber."""
     spelled = re.sub(r"^(?:\w+_)?[(\[](.+)[)\]]$", r"\1", plain_name(text))  # "Nanometers (nm)"
@@ -55,13 +51,12 @@ def unit_of(text: object) -> str | None:
 
 def is_spectral_coordinate(name: Hashable, attrs: Mapping) -> bool:
     """Whether a coordinate says, by its name or CF attributes, that it holds band centres."""
-    return _named(_WAVELENGTH_NAME, name, attrs) or _named(_WAVENUMBER_NAME, name, attrs)
+    return _named(WAVELENGTH_NAMES, name, attrs) or _named(WAVENUMBER_NAMES, name, attrs)
 
 
 def is_band_metadata(name: Hashable, attrs: Mapping) -> bool:
     """Whether a coordinate holds band centres, band widths or good-band flags."""
-    patterns = (_WIDTH_NAME, _GOOD_NAME)
-    named = any(pattern.fullmatch(plain_name(name)) for pattern in patterns)
+    named = WIDTH_NAMES.is_coordinate(name) or GOOD_BAND_NAMES.is_coordinate(name)
     return named or is_spectral_coordinate(name, attrs)
 
 
@@ -89,7 +84,7 @@ def good_bands(cube: xr.DataArray | xr.Dataset, band: Hashable) -> np.ndarray:
     flags = [
         np.nan_to_num(coord.values.astype(float)) != 0
         for name, coord in _band_coords(cube, band).items()
-        if _GOOD_NAME.fullmatch(plain_name(name))
+        if GOOD_BAND_NAMES.is_coordinate(name)
     ]
     return np.all(flags, axis=0) if flags else _good_bands_in_attrs(cube, band)
 
@@ -139,7 +134,7 @@ def band_widths(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | Non
     if centres is None:
         return None
     for name, coord in _band_coords(obj, band).items():
-        if _WIDTH_NAME.fullmatch(plain_name(name)):
+        if WIDTH_NAMES.is_coordinate(name):
             unit = unit_of(coord.attrs.get("units")) or _unit_in_name(name) or centres.unit
             return Centres(coord.values.astype(float), unit)
     widths = _for_each_band(obj, band, _numbers(_attribute(obj, "fwhm")))
@@ -159,9 +154,14 @@ def centres_in_names(names: Sequence[object]) -> Centres | None:
     return Centres(values, _guess_unit(values)) if _look_like_wavelengths(values) else None
 
 
-def _named(pattern: re.Pattern, name: Hashable, attrs: Mapping) -> bool:
+def counts_up(numbers: np.ndarray) -> bool:
+    """Whether these are 0, 1, 2, ... or 1, 2, 3, ..., as band and row numbers are."""
+    return bool(numbers.size and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
+
+
+def _named(known: Names, name: Hashable, attrs: Mapping) -> bool:
     names = (name, attrs.get("standard_name"), attrs.get("long_name"))
-    return any(pattern.fullmatch(plain_name(each)) for each in names)
+    return any(map(known.is_coordinate, names))
 
 
 def _band_coords(obj: xr.DataArray | xr.Dataset, band: Hashable) -> dict[Hashable, xr.Variable]:
@@ -183,9 +183,9 @@ def _named_centres(
     unit = unit_of(stated) or _unit_in_name(name)
     if unit is not None:
         return Centres(values, unit)
-    if plain_name(stated) not in _NO_UNIT or _counts_up(values):
+    if plain_name(stated) not in _NO_UNIT or _is_placeholder(values):
         return None
-    if _named(_WAVENUMBER_NAME, name, coord.attrs):
+    if _named(WAVENUMBER_NAMES, name, coord.attrs):
         return Centres(values, WAVENUMBER)
     return _centres_in_header_units(obj, values)
 
@@ -217,7 +217,7 @@ def _unnamed_centres(band: Hashable, coord: xr.Variable) -> Centres | None:
 
 def _centres_in_attrs(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | None:
     listed = _for_each_band(obj, band, _numbers(_attribute(obj, "wavelength")))
-    if listed is not None and not _counts_up(listed):
+    if listed is not None and not _is_placeholder(listed):
         return _centres_in_header_units(obj, listed)
     names = obj.attrs.get("long_name")
     named = centres_in_names(names) if isinstance(names, tuple | list) else None
@@ -277,9 +277,9 @@ def _unit_in_name(name: Hashable) -> str | None:
     return unit_of(plain_name(name)[-2:]) if plain_name(name).endswith(("_nm", "_um")) else None
 
 
-def _counts_up(values: np.ndarray) -> bool:
-    """Whether these are 0, 1, 2, ... or 1, 2, 3, ..., or a list of nothing but zeros."""
-    return not values.any() or (values[0] in (0, 1) and bool((np.diff(values) == 1).all()))
+def _is_placeholder(values: np.ndarray) -> bool:
+    """Whether these are band numbers or zeros, which headers give for unknown wavelengths."""
+    return not values.any() or counts_up(values)
 
 
 def _is_band_index(values: np.ndarray) -> bool:

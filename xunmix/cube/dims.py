@@ -6,16 +6,13 @@ from dataclasses import dataclass
 
 import xarray as xr
 
-from xunmix.cube.bands import is_spectral_coordinate, plain_name, unit_of
+from xunmix.cube.band_names import BAND_DIMENSION, plain_name
+from xunmix.cube.bands import is_spectral_coordinate, unit_of
 from xunmix.errors import UnmixError
 
 # `label` writes this on a dimension's coordinate, where it survives slicing and renaming.
 ROLE_ATTRIBUTE = "unmix_role"
 
-_BAND_NAME = re.compile(
-    r"(number_of_|n_?|spectral_)?(bands?|channels?|wave_?lengths?|wave_?numbers?)(_.+)?"
-    r"|spectral|spectral_axis|lambda|wl|wvl|wn|raman_?shift|energy|frequency|features?"
-)
 _AXIS_NAME = {
     "x": re.compile(
         r"x|x_?dim|x_?pos(ition)?|ortho_x|lon|longitude|easting|col(umn)?s?|width"
@@ -131,7 +128,7 @@ def _band_candidates(cube: xr.DataArray) -> list[Hashable]:
         for name, coord in cube.coords.items()
         if coord.ndim == 1 and is_spectral_coordinate(name, coord.attrs)
     }
-    named = [dim for dim in free if _BAND_NAME.fullmatch(plain_name(dim))]
+    named = [dim for dim in free if BAND_DIMENSION.fullmatch(plain_name(dim))]
     return (
         [dim for dim in cube.dims if _role(cube, dim) == "band"]
         or [dim for dim in named if dim in described]

@@ -16,7 +16,7 @@ import xarray as xr
 from affine import Affine
 from pyproj import CRS
 
-from xunmix.cube.bands import plain_name
+from xunmix.cube.band_names import plain_name
 from xunmix.cube.dims import Layout, find_axes, map_dims
 from xunmix.errors import UnmixError
 

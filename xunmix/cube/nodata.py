@@ -6,7 +6,7 @@ from operator import and_
 import numpy as np
 import xarray as xr
 
-from xunmix.cube.bands import plain_name
+from xunmix.cube.band_names import plain_name
 
 _NODATA_KEYS = (
     "_fillvalue",

@@ -8,7 +8,7 @@ import xarray as xr
 from xunmix.core.pixels.resample import interpolate, resample
 from xunmix.cube.bands import band_widths_nm, wavelengths_nm
 from xunmix.errors import UnmixError, UnmixWarning
-from xunmix.io.library.table import MOST_VALUES, Table, to_library
+from xunmix.io.library.raw import MOST_VALUES, RawLibrary, to_library
 
 
 def on_wavelengths(library: xr.DataArray, wavelengths: np.ndarray) -> xr.DataArray:
@@ -28,13 +28,13 @@ def combine(libraries: list[xr.DataArray]) -> xr.DataArray:
         return libraries[0]
     _warn_of_mixed_units(libraries)
     names = [name for each in libraries for name in each["endmember"].values.tolist()]
-    table = _on_shared_bands(libraries, names) or _on_all_wavelengths(libraries, names)
+    raw = _on_shared_bands(libraries, names) or _on_all_wavelengths(libraries, names)
     columns = dict.fromkeys(name for each in libraries for name in _label_names(each))
-    table.labels = {
+    raw.labels = {
         name: [cell for each in libraries for cell in _labels(each, name)] for name in columns
     }
-    table.notes = list(dict.fromkeys(each.attrs["notes"] for each in libraries if each.attrs))
-    return to_library(table)
+    raw.notes = list(dict.fromkeys(each.attrs["notes"] for each in libraries if each.attrs))
+    return to_library(raw)
 
 
 def _warn_of_mixed_units(libraries: list[xr.DataArray]) -> None:
@@ -49,7 +49,8 @@ def _warn_of_mixed_units(libraries: list[xr.DataArray]) -> None:
         )
 
 
-def _on_shared_bands(libraries: list[xr.DataArray], names: list[str]) -> Table | None:
+def _on_shared_bands(libraries: list[xr.DataArray], names: list[str]) -> RawLibrary | None:
+    """The libraries stacked as they are; None unless all have the same bands."""
     first, *others = (each.isel(endmember=0).drop_vars(_label_names(each)) for each in libraries)
     first = first.drop_vars("endmember")
     if not all(
@@ -57,14 +58,15 @@ def _on_shared_bands(libraries: list[xr.DataArray], names: list[str]) -> Table |
         for other in others
     ):
         return None
-    table = Table(np.concatenate([each.values for each in libraries]), names)
+    raw = RawLibrary(np.concatenate([each.values for each in libraries]), names)
     for axis in {"wavelength", "wavenumber"} & set(first.coords):
-        table.centres, table.unit = first[axis].values, first[axis].attrs["units"]
-        table.widths = first["fwhm"].values if "fwhm" in first.coords else None
-    return table
+        raw.centres, raw.unit = first[axis].values, first[axis].attrs["units"]
+        raw.widths = first["fwhm"].values if "fwhm" in first.coords else None
+    return raw
 
 
-def _on_all_wavelengths(libraries: list[xr.DataArray], names: list[str]) -> Table:
+def _on_all_wavelengths(libraries: list[xr.DataArray], names: list[str]) -> RawLibrary:
+    """The libraries interpolated to the union of their band centres."""
     in_wavenumbers = all("wavenumber" in each.coords for each in libraries)
     grids = [
         each["wavenumber"].values if in_wavenumbers else wavelengths_nm(each, "band")
@@ -86,7 +88,7 @@ def _on_all_wavelengths(libraries: list[xr.DataArray], names: list[str]) -> Tabl
     values = [
         interpolate(each.values, grid, union) for each, grid in zip(libraries, known, strict=True)
     ]
-    return Table(np.concatenate(values), names, union, "cm-1" if in_wavenumbers else "nm")
+    return RawLibrary(np.concatenate(values), names, union, "cm-1" if in_wavenumbers else "nm")
 
 
 def _label_names(library: xr.DataArray) -> list[str]:

@@ -4,34 +4,36 @@ from typing import Literal
 
 import numpy as np
 
-from xunmix.io.library.table import Table
+from xunmix.io.library.raw import RawLibrary
 
 Missing = float | Literal["auto"] | None
 
 _CODES = (-999, -9999, -32767, -32768)
 _HUGE = 1e30  # the USGS library writes -1.23e34
+# Zeros are a code only if the spectra have enough bands, none has too large a share of zeros, and
+# a run of them borders on a value above this share (the cliff) of the spectrum's median.
 _FEWEST_BANDS = 20
 _MOST_ZEROS = 0.4
 _CLIFF = 0.2
 
 
-def mask_missing(table: Table, missing: Missing) -> None:
+def mask_missing(raw: RawLibrary, missing: Missing) -> None:
     """Turn the codes for a missing band into NaN, and note it."""
-    values = table.values
+    values = raw.values
     if missing == "auto":
         masked = np.isin(values, _CODES) | (abs(values) > _HUGE)
-        if not (table.declares_missing or masked.any()) and _zeros_mark_gaps(values):
+        if not (raw.declares_missing or masked.any()) and _zeros_mark_gaps(values):
             masked = (values == 0) & values.any(axis=1, keepdims=True)  # shade stays zero
     else:
         masked = values == missing
     if masked.any():
         codes = ", ".join(f"{code:g}" for code in np.unique(values[masked])[:3])
-        table.notes.append(f"Values of {codes} were read as missing bands.")
+        raw.notes.append(f"Values of {codes} were read as missing bands.")
     values[masked | np.isinf(values)] = np.nan
 
 
 def _zeros_mark_gaps(values: np.ndarray) -> bool:
-    """Whether a spectrum drops from its usual level to a run of exact zeros.
+    """Whether any row of ``(spectrum, band)`` values drops abruptly to a run of exact zeros.
 
     True zeros, as between Raman peaks, are approached gently or make up much of a spectrum.
     """

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from pathlib import Path
 
@@ -12,16 +12,24 @@ from numpy.typing import ArrayLike
 
 from xunmix.cube.bands import unit_of
 from xunmix.errors import UnmixError
-from xunmix.io.library import plain, sli
-from xunmix.io.library.cells import read_text
+from xunmix.io.library import ecostress, envi_ascii, sli
 from xunmix.io.library.combine import combine, on_wavelengths
-from xunmix.io.library.delimited import Orientation, read_delimited
+from xunmix.io.library.delimited.spectra_table import read_spectra_table
+from xunmix.io.library.file import TEXT_SUFFIXES, LibraryFile, Orientation
 from xunmix.io.library.missing import Missing, mask_missing
-from xunmix.io.library.table import Table, to_library
+from xunmix.io.library.raw import RawLibrary, to_library
 
 File = str | os.PathLike[str]
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
+# Pairs of (recognises, read). The first that recognises a file reads it, so binary formats come
+# before any that looks at the text.
+FORMATS: list[tuple[Callable[[LibraryFile], bool], Callable[[LibraryFile], RawLibrary]]] = [
+    (sli.is_sli, sli.read_sli),
+    (ecostress.is_ecostress, ecostress.read_ecostress),
+    (envi_ascii.is_envi_ascii, envi_ascii.read_envi_ascii),
+    (lambda file: True, read_spectra_table),
+]
+
 _NO_SPECTRA = re.compile(r"[.~]|readme|licen[sc]e|.*\.ancillary\.txt", re.I)
 _QUANTITY = re.compile(r"(refl\w*|absorbance|intensity|values?|y)?\W*(\(.*\))?", re.I)
 
@@ -32,6 +40,7 @@ def open_library(
     wavelengths: ArrayLike | None = None,
     missing: Missing = "auto",
     spectra_in: Orientation | None = None,
+    separator: str | None = None,
     decimal: str | None = None,
     units: str | None = None,
     encoding: str = "utf-8",
@@ -50,6 +59,9 @@ def open_library(
         -9999, and runs of zeros that cut into a spectrum. None takes every number as it is.
     spectra_in : {"rows", "columns"}, optional
         Which way a table runs, where its headings do not tell.
+    separator
+        The character between the cells of a table; ``" "`` stands for any run of blanks. By
+        default it is found among commas, semicolons, tabs, bars and blanks.
     decimal : {".", ","}, optional
         The decimal mark, where the numbers do not tell.
     units : {"nm", "um", "cm-1"}, optional
@@ -65,13 +77,14 @@ def open_library(
         lower case, and the coarsest is also called ``class``.
     """
     _check_options(missing, spectra_in, decimal, units)
+    _check_separator(separator)
     grid = None if wavelengths is None else _as_grid(wavelengths)
     libraries = []
     for file in _files(path):
         try:
-            table = _read(file, spectra_in, decimal, encoding)
-            table.unit = unit_of(units) or table.unit
-            library = _finish(table, file, missing)
+            raw = _read(LibraryFile(file, spectra_in, separator, decimal, encoding))
+            raw.unit = unit_of(units) or raw.unit
+            library = _finish(raw, file, missing)
             libraries.append(library if grid is None else on_wavelengths(library, grid))
         except (UnmixError, OSError) as error:
             raise UnmixError(f"Cannot read the library {file}. {error}") from error
@@ -87,6 +100,17 @@ def _check_options(missing: object, spectra_in: object, decimal: object, units: 
         raise UnmixError(f"spectra_in must be 'rows' or 'columns', not {spectra_in!r}.")
     if decimal not in (".", ",", None):
         raise UnmixError(f"decimal must be '.' or ',', not {decimal!r}.")
+
+
+def _check_separator(separator: object) -> None:
+    # The characters left out belong to numbers, quoting or line ends.
+    if separator is not None and not (
+        isinstance(separator, str) and re.fullmatch(r'[^\d."\r\n+-]', separator)
+    ):
+        raise UnmixError(
+            f"separator must be one character that numbers do not hold, such as ';' or ':', "
+            f"not {separator!r}."
+        )
 
 
 def _as_grid(wavelengths: ArrayLike) -> np.ndarray:
@@ -115,51 +139,35 @@ def _files_in(folder: Path) -> list[Path]:
     files = sorted(f for f in folder.iterdir() if f.is_file() and not _NO_SPECTRA.match(f.name))
     binary = [file for file in files if file.suffix.lower() in sli.DATA_SUFFIXES]
     classes = {f"{name}.csv".lower() for file in binary for name in (file.stem, file.name)}
-    text = [
-        f for f in files if f.suffix.lower() in _TEXT_SUFFIXES and f.name.lower() not in classes
-    ]
+    text = [f for f in files if f.suffix.lower() in TEXT_SUFFIXES and f.name.lower() not in classes]
     # A download from ECOSTRESS has other text beside its spectra.
-    ecostress = [file for file in text if file.name.lower().endswith(".spectrum.txt")]
-    found = ecostress or binary + text
+    spectra = [file for file in text if file.name.lower().endswith(".spectrum.txt")]
+    found = spectra or binary + text
     if not found:
         raise UnmixError(f"The folder {folder} holds no .sli, .csv, .tsv or .txt file.")
     return found
 
 
-def _read(file: Path, spectra_in: Orientation | None, decimal: str | None, encoding: str) -> Table:
-    suffix = file.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods"):
+def _read(file: LibraryFile) -> RawLibrary:
+    if file.path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise UnmixError("It is a workbook. Save the sheet as 'CSV UTF-8'.")
-    is_binary = suffix in (*sli.DATA_SUFFIXES, ".hdr")
-    if is_binary or (suffix not in _TEXT_SUFFIXES and sli.find_header(file)):
-        return sli.read_sli(file, encoding)
-    text = read_text(file, encoding)
-    if plain.is_ecostress(text):
-        return plain.read_ecostress(text, decimal)
-    if plain.is_envi_ascii(text):
-        return plain.read_envi_ascii(text, decimal)
-    try:
-        return read_delimited(text, spectra_in, decimal)
-    except UnmixError as error:
-        if file.with_suffix(".sli").exists():
-            raise UnmixError(f"{error} If it lists classes, open {file.stem}.sli.") from error
-        raise
+    return next(read for recognises, read in FORMATS if recognises(file))(file)
 
 
-def _finish(table: Table, file: Path, missing: Missing) -> xr.DataArray:
-    _require_decoded(table)
-    mask_missing(table, missing)
-    if table.divisor != 1:
-        table.values /= table.divisor
-        table.notes.append(f"Values were divided by {table.divisor:g}, as the file states.")
-    if len(table.names) == 1 and _QUANTITY.fullmatch(table.names[0]):
-        table.names = [file.stem]  # an instrument's export, which names only the quantity
-    return to_library(table)
+def _finish(raw: RawLibrary, file: Path, missing: Missing) -> xr.DataArray:
+    _require_decoded(raw)
+    mask_missing(raw, missing)
+    if raw.divisor != 1:
+        raw.values /= raw.divisor
+        raw.notes.append(f"Values were divided by {raw.divisor:g}, as the file states.")
+    if len(raw.names) == 1 and _QUANTITY.fullmatch(raw.names[0]):
+        raw.names = [file.stem]  # an instrument's export, which names only the quantity
+    return to_library(raw)
 
 
-def _require_decoded(table: Table) -> None:
-    labels = (cell for heading, cells in table.labels.items() for cell in (heading, *cells))
-    for text in (*table.names, *labels):
+def _require_decoded(raw: RawLibrary) -> None:
+    labels = (cell for heading, cells in raw.labels.items() for cell in (heading, *cells))
+    for text in (*raw.names, *labels):
         if "\N{REPLACEMENT CHARACTER}" in text:
             raise UnmixError(
                 f"The name {text!r} is in another encoding. Save the file as UTF-8, or name the "

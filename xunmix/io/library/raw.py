@@ -19,33 +19,33 @@ _TAKEN_NAMES = ("endmember", "band", "wavelength", "wavenumber", "fwhm", GOOD_BA
 
 
 @dataclass
-class Table:
-    """Spectra as a file states them."""
+class RawLibrary:
+    """Spectra as a file states them, before units, missing values and names are tidied."""
 
     values: np.ndarray  # (spectrum, band)
     names: list[str]
-    centres: np.ndarray | None = None
-    unit: str | None = None  # of centres and widths; None leaves it to their size
-    widths: np.ndarray | None = None
-    labels: dict[str, list[str]] = field(default_factory=dict)
+    centres: np.ndarray | None = None  # (band,)
+    unit: str | None = None  # of centres and widths; if None, it is guessed from their values
+    widths: np.ndarray | None = None  # (band,)
+    labels: dict[str, list[str]] = field(default_factory=dict)  # a cell for each spectrum
     notes: list[str] = field(default_factory=list)
     divisor: float = 1.0  # what the file says that its values are multiplied by
-    declares_missing: bool = False
+    declares_missing: bool = False  # whether the file names its own code for a missing value
 
 
-def to_library(table: Table) -> xr.DataArray:
+def to_library(raw: RawLibrary) -> xr.DataArray:
     """The ``(endmember, band)`` array, with names, wavelengths and classes."""
-    if not np.isfinite(table.values).any():
+    if not np.isfinite(raw.values).any():
         raise UnmixError("It holds no spectra with values.")
-    labels = {label_name(name): _one_spelling(column) for name, column in table.labels.items()}
+    labels = {label_name(name): _one_spelling(column) for name, column in raw.labels.items()}
     if "class" not in labels and (column := _class_column(labels)):
         labels = {"class": labels[column], **labels}
     coords = {name: ("endmember", np.array(column, str)) for name, column in labels.items()}
     return xr.DataArray(
-        table.values,
+        raw.values,
         dims=("endmember", "band"),
-        coords={"endmember": unique_names(table.names), **_band_coords(table), **coords},
-        attrs={"notes": " ".join(table.notes)} if table.notes else {},
+        coords={"endmember": unique_names(raw.names), **_band_coords(raw), **coords},
+        attrs={"notes": " ".join(raw.notes)} if raw.notes else {},
         name="endmembers",
     )
 
@@ -78,20 +78,20 @@ def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
-def _band_coords(table: Table) -> dict[str, xr.Variable]:
-    if table.centres is None:
+def _band_coords(raw: RawLibrary) -> dict[str, xr.Variable]:
+    if raw.centres is None:
         return {}
-    unit = _believable_unit(table.centres, table.unit)
+    unit = _believable_unit(raw.centres, raw.unit)
     attrs = {"units": unit} if unit else {}
-    coords = {"wavelength": ("band", table.centres, attrs)}
-    if table.widths is not None and (table.widths > 0).any():
-        coords["fwhm"] = ("band", table.widths, attrs)
-    standard = standard_band_coords(xr.DataArray(table.centres, coords, "band"), "band")
+    coords = {"wavelength": ("band", raw.centres, attrs)}
+    if raw.widths is not None and (raw.widths > 0).any():
+        coords["fwhm"] = ("band", raw.widths, attrs)
+    standard = standard_band_coords(xr.DataArray(raw.centres, coords, "band"), "band")
     return {name: coord for name, coord in standard.items() if name != GOOD_BAND}
 
 
 def _believable_unit(centres: np.ndarray, unit: str | None) -> str | None:
-    """A heading often outlives a conversion between nm and micrometres."""
+    """The stated unit, unless the centres were plainly converted between nm and micrometres."""
     known = centres[centres > 0]
     if unit == "nm" and known.size and known.max() < 100:
         return "um"

@@ -14,7 +14,7 @@ import xarray as xr
 from xunmix.cube.bands import standard_band_coords
 from xunmix.errors import OutputExistsError, UnmixError
 from xunmix.files import atomic_write
-from xunmix.io.library.cells import protect
+from xunmix.io.library.delimited.spreadsheet import protect
 from xunmix.io.library.sli import EXACT_NAMES, LABELS
 from xunmix.spectra.align import endmember_coords
 from xunmix.spectra.table import as_spectra

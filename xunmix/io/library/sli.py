@@ -1,5 +1,6 @@
 """ENVI spectral libraries: a binary file, its header, and perhaps a CSV of classes."""
 
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -7,10 +8,10 @@ import numpy as np
 
 from xunmix.errors import UnmixError
 from xunmix.io import envi_header as envi
-from xunmix.io.library.cells import read_text
-from xunmix.io.library.classes import read_classes
-from xunmix.io.library.headings import unit_in
-from xunmix.io.library.table import MOST_VALUES, Table
+from xunmix.io.library.delimited.class_table import read_classes
+from xunmix.io.library.delimited.headings import unit_in
+from xunmix.io.library.file import TEXT_SUFFIXES, LibraryFile
+from xunmix.io.library.raw import MOST_VALUES, RawLibrary
 
 # Fields of our own, percent-encoded: ENVI's lists can hold no comma, brace or line break.
 EXACT_NAMES = "spectra exact names"
@@ -19,23 +20,25 @@ LABELS = "spectra labels"
 DATA_SUFFIXES = (".sli", ".lib", ".spl", ".esl", ".slb")
 
 
-def find_header(path: Path) -> Path | None:
-    """The header of a library that is given by either of its two files."""
-    if path.suffix.lower() == ".hdr":
-        return path
-    return _sibling(path, f"{path.name}.hdr", f"{path.stem}.hdr")
+def is_sli(file: LibraryFile) -> bool:
+    """Whether the file has one of the usual suffixes, or is no text and has a header beside it."""
+    suffix = file.path.suffix.lower()
+    return suffix in DATA_SUFFIXES or (
+        suffix not in TEXT_SUFFIXES and bool(_find_header(file.path))
+    )
 
 
-def read_sli(path: Path, encoding: str) -> Table:
+def read_sli(file: LibraryFile) -> RawLibrary:
     """Read a library from its data file or its header."""
-    header_path = find_header(path)
+    path = file.path
+    header_path = _find_header(path)
     if header_path is None:
         raise UnmixError(f"Its header is missing. Put {path.stem}.hdr beside it.")
     header = envi.read_header(header_path)
     data = _find_data(path) if path == header_path else path
     values = _values(data, header)
     count, bands = values.shape
-    table = Table(
+    raw = RawLibrary(
         values,
         _listed(header, EXACT_NAMES, count)
         or _listed(header, "spectra names", count)
@@ -46,13 +49,20 @@ def read_sli(path: Path, encoding: str) -> Table:
         declares_missing="data ignore value" in header,
     )
     if envi.header_text(header, "wavelength units").casefold() == "index":
-        table.centres = None
+        raw.centres = None
     for number, label in enumerate(envi.header_list(header, LABELS), 1):
-        table.labels[unquote(label)] = _listed(header, f"{LABELS} {number}", count) or [""] * count
+        raw.labels[unquote(label)] = _listed(header, f"{LABELS} {number}", count) or [""] * count
     if classes := _sibling(data, f"{data.stem}.csv", f"{data.name}.csv"):
-        table.labels |= read_classes(read_text(classes, encoding), table.names, classes.name)
-    _apply_header(table, header)
-    return table
+        raw.labels |= read_classes(replace(file, path=classes), raw.names)
+    _apply_header(raw, header)
+    return raw
+
+
+def _find_header(path: Path) -> Path | None:
+    """The header of a library that is given by either of its two files."""
+    if path.suffix.lower() == ".hdr":
+        return path
+    return _sibling(path, f"{path.name}.hdr", f"{path.stem}.hdr")
 
 
 def _sibling(path: Path, *names: str) -> Path | None:
@@ -71,6 +81,7 @@ def _find_data(header: Path) -> Path:
 
 
 def _values(data: Path, header: envi.Header) -> np.ndarray:
+    """The ``(spectrum, band)`` values as float64, with NaN for the ignore value."""
     if envi.header_integer(header, "bands", 1) != 1:
         raise UnmixError("It is an image, not a spectral library. Open it with xunmix.open_cube.")
     count, bands = (envi.header_integer(header, key) for key in ("lines", "samples"))
@@ -90,11 +101,11 @@ def _values(data: Path, header: envi.Header) -> np.ndarray:
     return values
 
 
-def _apply_header(table: Table, header: envi.Header) -> None:
-    if (good := envi.header_numbers(header, "bbl", table.values.shape[1])) is not None:
-        table.values[:, good == 0] = np.nan
+def _apply_header(raw: RawLibrary, header: envi.Header) -> None:
+    if (good := envi.header_numbers(header, "bbl", raw.values.shape[1])) is not None:
+        raw.values[:, good == 0] = np.nan
     scale = envi.header_numbers(header, "reflectance scale factor", 1)
-    table.divisor = float(scale[0]) if scale is not None and scale[0] > 0 else 1.0
+    raw.divisor = float(scale[0]) if scale is not None and scale[0] > 0 else 1.0
 
 
 def _listed(header: envi.Header, key: str, count: int) -> list[str]:

@@ -8,23 +8,25 @@ from collections import defaultdict, deque
 import numpy as np
 
 from xunmix.errors import UnmixWarning
-from xunmix.io.library.cells import SEPARATORS, split_rows, unprotect
-from xunmix.io.library.headings import band_headings, name_column
+from xunmix.io.library.delimited.cells import SEPARATORS, split_rows
+from xunmix.io.library.delimited.headings import band_headings, name_column
+from xunmix.io.library.delimited.spreadsheet import unprotect
+from xunmix.io.library.file import LibraryFile
 
 Cells = list[str]
 
 
-def read_classes(text: str, names: list[str], file: str) -> dict[str, list[str]]:
+def read_classes(file: LibraryFile, names: list[str]) -> dict[str, list[str]]:
     """The columns of a table that has a row for each spectrum, in whatever order."""
     known = set(map(_comparable, names))
-    header, *rows = _table(text, known) or [[]]
+    header, *rows = _table(file, known) or [[]]
     hits = [len({_comparable(cell) for cell in each} & known) for each in zip(*rows, strict=True)]
     key = int(np.argmax(hits)) if any(hits) else None
     by_position = key is None and len(rows) == len(names) and name_column(header) is None
     matched = rows if by_position else _by_name(rows, key, names)
     if lost := [name for name, cells in zip(names, matched, strict=True) if not cells]:
         warnings.warn(
-            f"{file} has no row for {len(lost)} of the {len(names)} spectra, such as "
+            f"{file.path.name} has no row for {len(lost)} of the {len(names)} spectra, such as "
             f"{lost[0]!r}, so they have no class. Spell their names as in the library.",
             UnmixWarning,
             stacklevel=2,
@@ -37,14 +39,15 @@ def read_classes(text: str, names: list[str], file: str) -> dict[str, list[str]]
     }
 
 
-def _table(text: str, known: set[str]) -> list[Cells]:
+def _table(file: LibraryFile, known: set[str]) -> list[Cells]:
     """The rows from the header on, under the separator that finds the most names."""
 
     def score(rows: list[Cells]) -> tuple[int, int]:
         found = sum(_comparable(cell) in known for cells in rows for cell in cells[:20])
         return found, min(map(len, rows), default=0)
 
-    tables = ([row.cells for row in split_rows(text, each)] for each in SEPARATORS)
+    separators = file.separator or SEPARATORS
+    tables = ([row.cells for row in split_rows(file.text, each)] for each in separators)
     rows = max(tables, key=score)
     filled = [len(cells) - cells.count("") for cells in rows]
     start = next((place for place, count in enumerate(filled) if 2 * count > max(filled)), 0)
@@ -63,11 +66,11 @@ def _by_name(rows: list[Cells], key: int | None, names: list[str]) -> list[Cells
 
 
 def _value_columns(header: Cells) -> list[int]:
-    """The CSV may be the same library, values and all."""
+    """The columns that hold bands, where the CSV is a copy of the whole library."""
     bands = band_headings(header)
     return bands.places if bands.prefix in ("", "band ") or len(bands.places) > 9 else []
 
 
 def _comparable(name: str) -> str:
-    """ENVI's header loses the commas, braces and spacing of a name."""
+    """A name without its case, commas, braces and spacing, which an ENVI header loses."""
     return re.sub(r"[\s,;={}()]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from xunmix.errors import UnmixError
-from xunmix.io.library.cells import Row
-from xunmix.io.library.numbers import is_number, parse_numbers
+from xunmix.io.library.delimited.cells import Row
+from xunmix.io.library.delimited.numbers import is_number, parse_numbers
 
 
 @dataclass(frozen=True)
 class Grid:
-    cells: np.ndarray  # of strings, (row, column)
-    lines: np.ndarray  # where in the file each row and each column is
-    columns: np.ndarray
+    """The table's cells, and where each one is in the file."""
+
+    cells: np.ndarray  # (row, column) strings
+    lines: np.ndarray  # (row,) line numbers
+    columns: np.ndarray  # (column,) column numbers
     decimal: str | None  # the mark that settles cells such as 1,234
 
     def place(self, row: int, column: int) -> str:
@@ -37,11 +39,10 @@ def rectangle(rows: list[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not body:
         raise UnmixError(
             "It holds no table of numbers. A library needs wavelengths in one row or column, "
-            "and spectra in the others."
+            "and spectra in the others. For cells with an unusual separator, pass separator=."
         )
-    width = max(Counter(_extent(row) for row in body).items(), key=lambda each: each[0] * each[1])[
-        0
-    ]
+    rows_of_width = Counter(map(_extent, body))
+    width = max(rows_of_width, key=lambda each: each * rows_of_width[each])  # has the most cells
     rows = _without_remarks(rows, width)
     rows[0] = _with_row_name_heading(rows)
     width = max(_extent(rows[0]), width if _has_values(rows[0]) else 0)
@@ -79,6 +80,7 @@ def _without_remarks(rows: list[Row], width: int) -> list[Row]:
 
 
 def _is_title(row: Row, width: int, most: int) -> bool:
+    """Whether a row lies above the table, whose fullest row has ``most`` filled cells."""
     if is_number(next(filter(None, row.cells))) and len(row.cells) >= width:
         return False
     alone = _filled(row) == 1 and _extent(row) < width

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.cube.bands import WAVENUMBER, unit_of
-from xunmix.io.library.cells import unprotect
-from xunmix.io.library.numbers import is_number
-
-_AXIS = re.compile(
-    r"(band |cent(er|re|ral) )*(wave ?(len\w*|num\w*)|wave|lambda|λ|wl|wvl?|wn|raman ?shift"
-    r"|wellenl\w+|longueur d onde|longitud de onda)( .*)?|(band )?cent(er|re)s?( \w+)?"
+from xunmix.cube.band_names import (
+    GOOD_BAND_NAMES,
+    WAVELENGTH_NAMES,
+    WAVENUMBER_NAMES,
+    WIDTH_NAMES,
+    heading_words,
 )
+from xunmix.cube.bands import WAVENUMBER, counts_up, unit_of
+from xunmix.io.library.delimited.numbers import is_number
+from xunmix.io.library.delimited.spreadsheet import unprotect
+
 _BAND_NUMBER = re.compile(r"(bands?|channels?|ch|b)( ?(no|nr|number|index|id))?|index")
-_WIDTH = re.compile(r"(fwhms?|band ?widths?)( .*)?")
-_GOOD = re.compile(r"bbl|good (band|wavelength)s?")
 _NAME = re.compile(r"(spectr\w+ |sample |endmember |material )?names?|endmembers?|spectr(um|a)")
 _WEAK_NAME = re.compile(r"(spectr\w+ |sample )?(id|no)|sample|material|mineral|label|file ?(name)?")
 _NUMBER_IN_HEADING = re.compile(r"(\D*?)((?:(?<!\w)-)?\d[\d.,]*(?:[eE][-+]?\d+)?)(\D*(?:-1\)?)?)")
@@ -26,15 +27,16 @@ _NUMBER_IN_HEADING = re.compile(r"(\D*?)((?:(?<!\w)-)?\d[\d.,]*(?:[eE][-+]?\d+)?
 class BandHeadings(NamedTuple):
     """Headings that differ only in a number, such as ``400``, ``X400`` or ``400 nm``."""
 
-    places: list[int]
-    numbers: list[str]
+    places: list[int]  # where they are among the cells
+    numbers: list[str]  # the number in each, not yet parsed
     prefix: str
     suffix: str
 
 
 def is_axis(heading: str) -> bool:
+    """Whether this heads wavelengths or wavenumbers."""
     is_unit = unit_of(heading.strip("#()[] ")) in ("nm", "um", WAVENUMBER)
-    return is_unit or bool(_AXIS.fullmatch(_words(heading)))
+    return is_unit or WAVELENGTH_NAMES.is_heading(heading) or WAVENUMBER_NAMES.is_heading(heading)
 
 
 def is_band_number(heading: str) -> bool:
@@ -42,15 +44,16 @@ def is_band_number(heading: str) -> bool:
 
 
 def is_width(heading: str) -> bool:
-    return not heading.startswith("'") and bool(_WIDTH.fullmatch(_words(heading)))
+    """Whether this heads band widths. With an apostrophe it is the name of a spectrum."""
+    return not heading.startswith("'") and WIDTH_NAMES.is_heading(heading)
 
 
 def is_good_flag(heading: str) -> bool:
-    return not heading.startswith("'") and bool(_GOOD.fullmatch(_words(heading)))
+    return not heading.startswith("'") and GOOD_BAND_NAMES.is_heading(heading)
 
 
 def name_column(headings: Sequence[str]) -> int | None:
-    """The place of the heading that most surely announces names."""
+    """The index of the heading that most likely stands above the names of spectra."""
     for pattern in (_NAME, _WEAK_NAME):
         for place, heading in enumerate(headings):
             if pattern.fullmatch(_words(heading)):
@@ -77,18 +80,13 @@ def band_headings(cells: Sequence[str]) -> BandHeadings:
     return BandHeadings(list(chosen), list(chosen.values()), *form)
 
 
-def counts_up(numbers: np.ndarray) -> bool:
-    """Whether these are row or band numbers."""
-    return bool(numbers.size and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
-
-
 def is_like_axis(numbers: np.ndarray) -> bool:
-    """Whether these advance in one direction at a steady pace, bar a few overlaps and gaps."""
+    """Whether these could be band centres: monotonic and evenly spaced, bar overlaps and gaps."""
     if numbers.size < 2 or not np.isfinite(numbers).all() or counts_up(numbers):
         return False
     steps = np.diff(numbers) * np.sign(numbers[-1] - numbers[0])
     steady = np.isclose(steps[1:], steps[:-1], rtol=0.25, atol=0)
-    if numbers.size < 20:  # too few to tell by their pace alone
+    if numbers.size < 20:  # too few to tell by their spacing alone
         return bool((steps > 0).all() and (numbers.min() >= 150 or (steady.size and steady.all())))
     return bool(np.mean(steps > 0) > 0.9 and steady.mean() > 0.7)
 
@@ -103,4 +101,4 @@ def _split_number(cell: str) -> tuple[str, str, str] | None:
 
 
 def _words(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+    return " ".join(heading_words(text))

@@ -11,6 +11,7 @@ _MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "#nv", "null", "none", "-", 
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\u202f": " "})
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _GROUPED = r"[1-9]\d{0,2}(?:[%s' \N{RIGHT SINGLE QUOTATION MARK}]\d{3})+"
+# For each decimal mark, the numbers that it allows; the other mark may group thousands.
 _FORMS = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|{_GROUPED % other})(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}(?: ?%)?"
@@ -28,7 +29,7 @@ def is_number(cell: str) -> bool:
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
-    """The mark that the first unmistakable decimal among the cells has."""
+    """The decimal mark of the first cell that can be read in only one way."""
     for cell in cells:
         marks = _possible_marks(cell) if "." in cell or "," in cell else []
         if len(marks) == 1:
@@ -55,6 +56,18 @@ def parse_numbers(
                 "if the value is missing."
             ) from None
     return numbers
+
+
+def numbers_among(cells: Sequence[str]) -> np.ndarray:
+    """The cells that are numbers, with ambiguous marks guessed: for classifying a column only."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    return parse_numbers(numbers, decimal_mark(numbers) or ".", str)
+
+
+def is_numeric(cells: Sequence[str]) -> bool:
+    """Whether most of the filled cells are numbers."""
+    filled = [cell for cell in cells if not is_missing(cell)]
+    return 2 * sum(map(is_number, filled)) > len(filled)
 
 
 def _possible_marks(cell: str) -> list[str]:
