@@ -7,7 +7,7 @@ import xarray as xr
 
 from xunmix.errors import UnmixError
 
-# Two libraries give the same grid coordinates that differ by rounding, far below this in pixels.
+# In pixels. Two libraries' coordinates for one grid differ by rounding, which is far below this.
 _TOLERANCE = 0.02
 
 
@@ -27,14 +27,16 @@ def on_pixels_of(
 
 
 def _comparable(cube: xr.DataArray, other: xr.DataArray, dim: Hashable) -> bool:
+    """Whether both have coordinates along ``dim`` that mean the same."""
     if dim not in cube.indexes or dim not in other.indexes or not other.indexes[dim].is_unique:
         return False
-    # Our row and column numbers say nothing about the coordinates that another library made up.
+    # `open_cube` numbers unreferenced pixels 0, 1, ..., where rioxarray has 0.5, 1.5, ...
     numbered = any(image[dim].attrs.get("units") == "pixel" for image in (cube, other))
     return not numbered or cube[dim].dtype.kind == other[dim].dtype.kind
 
 
 def _positions(cube: xr.DataArray, other: xr.DataArray, dim: Hashable, what: str) -> np.ndarray:
+    """For each of the cube's pixels along ``dim``, its index in ``other``."""
     have, want = other.indexes[dim], cube.indexes[dim]
     if have.dtype.kind == "f" and want.dtype.kind == "f" and have.size > 1:
         order = np.argsort(have.values)

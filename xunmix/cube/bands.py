@@ -37,9 +37,9 @@ _VALUE_IN_NAME = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)\s*([^\s\d().,]*)\)?\s*$"
 
 
 class Centres(NamedTuple):
-    """Band centres as they are stored, and their unit."""
+    """Band centres or widths as they are stored, and their unit."""
 
-    values: np.ndarray
+    values: np.ndarray  # (band,)
     unit: str
 
 
@@ -165,8 +165,9 @@ def _named(known: Names, name: Hashable, attrs: Mapping) -> bool:
 
 
 def _band_coords(obj: xr.DataArray | xr.Dataset, band: Hashable) -> dict[Hashable, xr.Variable]:
+    """The numeric ``(band,)`` variables that may describe the bands, in memory."""
     variables = obj.variables if isinstance(obj, xr.Dataset) else obj.coords.variables
-    # `chunk` makes even these few numbers lazy; they are not worth a trip to a cluster.
+    # `chunk` makes even these few numbers lazy. They are computed here rather than on a cluster.
     return {
         name: variable.to_base_variable().compute(scheduler="synchronous")
         for name, variable in variables.items()
@@ -191,6 +192,7 @@ def _named_centres(
 
 
 def _centres_in_header_units(obj: xr.DataArray | xr.Dataset, values: np.ndarray) -> Centres | None:
+    """Centres with no unit of their own, in the unit that ENVI's header attributes state."""
     stated = _attribute(obj, "wavelength_units") or ""
     unit = unit_of(stated)
     if unit is None and plain_name(stated) not in _NO_UNIT:
@@ -199,12 +201,13 @@ def _centres_in_header_units(obj: xr.DataArray | xr.Dataset, values: np.ndarray)
         unit = WAVENUMBER
     if unit is None and _is_band_index(values):
         return None
-    # The attribute outlives a conversion between nm and micrometres, which the values give away.
+    # The attribute survives a conversion between nm and micrometres, so the values overrule it.
     stale = (unit == "nm" and values.max() < 30) or (unit == "um" and values.min() > 150)
     return Centres(values, _guess_unit(values) if unit is None or stale else unit)
 
 
 def _unnamed_centres(band: Hashable, coord: xr.Variable) -> Centres | None:
+    """Centres from the dimension's own coordinate, whose name does not say what it holds."""
     values, stated = coord.values.astype(float), coord.attrs.get("units", "")
     unit = unit_of(stated)
     if unit is not None:
@@ -283,12 +286,12 @@ def _is_placeholder(values: np.ndarray) -> bool:
 
 
 def _is_band_index(values: np.ndarray) -> bool:
-    """Whole numbers, of which some are too small for nm: band numbers after a selection."""
+    """Whether these are band numbers after a selection: whole, and some too small for nm."""
     return bool((values == np.round(values)).all() and ((values > 0) & (values < 100)).any())
 
 
 def _look_like_wavelengths(values: np.ndarray) -> bool:
-    """Whether numbers that nothing names as wavelengths can hardly be anything else."""
+    """Whether unlabelled numbers have the range and spacing of wavelengths in nm or um."""
     if values.size == 0:
         return False
     low, high = values.min(), values.max()

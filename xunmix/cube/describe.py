@@ -38,10 +38,8 @@ def _bands(cube: xr.DataArray, band: Hashable) -> str:
     if band_centres(cube, band) is None:
         return f"{cube.sizes[band]}, with no wavelengths"
     values, label = spectral_axis(cube, band)
-    unit, widths = (
-        label.partition("(")[2].rstrip(")").replace("⁻¹", "-1"),
-        band_widths_nm(cube, band),
-    )
+    unit = label.partition("(")[2].rstrip(")").replace("⁻¹", "-1")
+    widths = band_widths_nm(cube, band)
     text = f"{values.size}, from {values[0]:g} to {values[-1]:g} {unit}"
     steps = np.diff(values)
     if not ((steps > 0).all() or (steps < 0).all()):

@@ -87,7 +87,7 @@ def find_axes(
     y, x = _find_axis(obj, dims, "y"), _find_axis(obj, dims, "x")
     spare = {plain_name(dim): dim for dim in dims if dim not in (y, x)}
     sample = spare.get("sample", spare.get("samples"))
-    # "sample" is a column to ENVI, a scan line to specarray, and a table row to everyone else.
+    # "sample" is a column beside ENVI's "line", a row beside specarray's "point", and else no axis.
     if x is None and y is not None:
         return y, sample
     if x is None and sample is not None and "point" in spare:
@@ -173,6 +173,7 @@ def _role(obj: xr.DataArray | xr.Dataset, dim: Hashable) -> str | None:
 
 
 def _only_cube_name(dataset: xr.Dataset) -> Hashable:
+    """The one variable that is a cube, leaving aside uncertainties and masks of its shape."""
     numeric = {name: array for name, array in dataset.items() if array.dtype.kind in "iuf"}
     spectral = [name for name in numeric if _band_candidates(_with_metadata(dataset, name))]
     names = spectral or [name for name, array in numeric.items() if array.ndim >= 3]

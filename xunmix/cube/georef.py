@@ -210,7 +210,7 @@ def _even_step(centres: np.ndarray, step_if_single: float | None) -> float | Non
 
 
 def _snapped(fitted: Affine, stored: Affine) -> Affine:
-    """Remove the rounding error of a fit, where it is a crop or stride of the stored grid."""
+    """The fitted transform without rounding error, if it is a crop or stride of the stored one."""
     if stored.is_degenerate:
         return fitted
     relative = np.array((~stored @ fitted)[:6])

@@ -19,7 +19,7 @@ _NODATA_KEYS = (
 )
 # Coordinates in which anything but zero marks a pixel to leave out, as Tanager's products have.
 MASK_COORDS = ("nodata_pixels", "beta_cloud_mask", "beta_cirrus_mask")
-# Arithmetic would disguise these, and they could then no longer be recognised as fills.
+# Fills that files often use undeclared. They are blanked before arithmetic changes their values.
 CUSTOMARY_FILLS = (-9999.0, -32768.0)
 
 

@@ -14,7 +14,7 @@ MAX_HEADER_BYTES = 16 * 2**20
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 
 _FREE_TEXT = ("description", "coordinate system string")
-# A second, different value for one of these would change what the data mean.
+# These change what the data mean, so a header that gives one of them two values is refused.
 _DECISIVE = (
     *("samples", "lines", "bands", "data type", "interleave", "byte order", "header offset"),
     *("wavelength", "reflectance scale factor", "data ignore value", "map info"),

@@ -81,12 +81,12 @@ def endmember_coords(spectra: xr.DataArray) -> dict[Hashable, xr.Variable]:
 
 
 def merge_duplicates(spectra: xr.DataArray) -> tuple[xr.DataArray, list[str]]:
-    """Keep the first of spectra that are exactly equal, and say so."""
+    """Keep the first of spectra that are exactly equal, with a note that names the others."""
     names = spectra["endmember"].values.tolist()
     first: dict[bytes, int] = {}
     repeats = []
     for place, row in enumerate(spectra.values):
-        # One spelling of NaN and of zero, so that equal rows have equal bytes.
+        # NaN and zero each have several bit patterns; with one, equal rows have equal bytes.
         original = first.setdefault(np.where(np.isnan(row), np.nan, row + 0.0).tobytes(), place)
         if original != place:
             repeats.append(f"{names[place]!r} into {names[original]!r}")
@@ -97,13 +97,15 @@ def merge_duplicates(spectra: xr.DataArray) -> tuple[xr.DataArray, list[str]]:
 def on_bands(
     spectra: xr.DataArray, cube: xr.DataArray | xr.Dataset, band: Hashable
 ) -> tuple[np.ndarray, list[str]]:
-    """The values of an ``(endmember, band)`` table on the cube's bands, and how they got there."""
+    """The spectra's ``(K, M)`` values on the cube's M bands, and notes on how they were matched."""
     own = spectra.dims[1]
     source, target = _axes(spectra, cube, band)
     if source is None or target is None:
         _require_equal_counts(spectra, cube.sizes[band], labelled=source is not None)
-        told = source is not None or target is not None
-        return spectra.values, ["The spectra were matched to the bands by position."] * told
+        either_labelled = source is not None or target is not None
+        return spectra.values, [
+            "The spectra were matched to the bands by position."
+        ] * either_labelled
     widths = [band_widths_nm(spectra, own), band_widths_nm(cube, band)]
     if _both_in_wavenumbers(spectra, cube, band):
         widths = [
@@ -155,7 +157,7 @@ def _axes(
 
 
 def _usable(widths: np.ndarray | None) -> np.ndarray | None:
-    """Headers fill unknown widths with zeros."""
+    """The band widths, unless all are zero, as headers write unknown ones."""
     return widths if widths is not None and (widths > 0).any() else None
 
 

@@ -75,7 +75,7 @@ def _with_endmember_dim(array: xr.DataArray, band: Hashable) -> xr.DataArray:
     if dim == "endmember":
         return array
     if "endmember" in array.coords and array["endmember"].dims != (dim,):
-        array = array.drop_vars("endmember")  # left by a selection, and no name for each row
+        array = array.drop_vars("endmember")  # A scalar left by a selection names no row.
     return array.swap_dims({dim: "endmember"}).assign_coords(
         endmember=_labels(array, "endmember" if "endmember" in array.coords else dim)
     )

@@ -12,20 +12,21 @@ import numpy as np
 
 from xunmix.errors import UnmixError
 
+# The most pixels and spectra that are compared; each pixel costs one non-negative fit.
 _PIXELS = 64
 _SPECTRA = 600
 _USUAL_FACTORS = (1e2, 1e4, 1e-2, 1e-4)
 
-# Ranges of the pixels' brightness relative to the spectra.
+# Ranges of the ratio of pixel to spectrum brightness that each cause can explain, narrowest first.
 _EXACT = (0.85, 1.18)
 _NEAR = (0.6, 1.7)
 _ALIKE = (0.4, 2.5)
 _FIELD_AGAINST_LAB = (0.15, 3.5)
 _LIGHT_AND_SHADE = (1 / 20, 4.0)
 _WATER_AGAINST_LAND = (1 / 300, 4.0)
-_DIM = 1 / 6
+_DIM = 1 / 6  # Below this ratio, the result notes that shade was assumed.
 
-# Degrees between pixels and their best mix of the spectra, noise aside.
+# Spectral angles, in degrees, between pixels and their best mixture of the spectra, noise aside.
 _SAME_MATERIALS = 2.0
 _SIMILAR_MATERIALS = 6.0
 _OTHER_MATERIALS = 10.0
@@ -40,20 +41,24 @@ _RADIANCE = (
 
 
 class _Evidence(NamedTuple):
-    typical: float  # median pixel over median spectrum
-    bright: float  # the same for the brighter pixels
-    fitted: float  # the sum of the weights in the best non-negative mix
-    misfit: float
+    """How a sample of pixels compares with the spectra. Brightness is the Euclidean norm."""
+
+    typical: float  # brightness of the median pixel over that of the median spectrum
+    bright: float  # the same for the pixel at the 90th percentile
+    fitted: float  # sum of the scaled abundances, in the third of the pixels that fit best
+    misfit: float  # spectral angle of those pixels to their fits, in degrees
     few_spectra: bool  # a large library fits anything, so its fit proves little
-    spectra_top: float
+    spectra_top: float  # 99th percentile of the absolute values
     pixels_top: float
 
     @property
     def conclusive(self) -> bool:
+        """Whether the pixels are plainly made of these very spectra."""
         return self.few_spectra and self.misfit < _SAME_MATERIALS
 
     @property
     def ratios(self) -> list[float]:
+        """The estimates of the brightness ratio that can be trusted."""
         return [self.typical, self.fitted] if self.misfit < _SIMILAR_MATERIALS else [self.typical]
 
 
@@ -93,7 +98,7 @@ def library_scale(
     factor = _plain_factor(evidence)
     if factor is None:
         raise UnmixError(
-            f"{_doubt(evidence)} Pass scale= with the factor that puts the spectra in the "
+            f"{_mismatch(evidence)} Pass scale= with the factor that puts the spectra in the "
             f"cube's units, or scale=1 if the units are the same. {_RADIANCE}"
         )
     return factor, _MULTIPLIED.format(factor)
@@ -112,8 +117,8 @@ def partial_scale(values: np.ndarray, pixels: np.ndarray) -> tuple[float, str | 
     fix = "multiply the spectra by the factor that puts them in the cube's units"
     only_spectra_are_fractions = evidence.spectra_top <= _WHITE < evidence.pixels_top / 2
     if only_spectra_are_fractions or not 1 < evidence.typical < 1 / _WATER_AGAINST_LAND[0]:
-        raise UnmixError(f"{_doubt(evidence)} First {fix}. {_RADIANCE}")
-    return 1.0, f"{_doubt(evidence)} They were taken for a dark material. If not, {fix}."
+        raise UnmixError(f"{_mismatch(evidence)} First {fix}. {_RADIANCE}")
+    return 1.0, f"{_mismatch(evidence)} They were taken for a dark material. If not, {fix}."
 
 
 def _given(scale: float) -> tuple[float, str | None]:
@@ -127,7 +132,7 @@ def _given(scale: float) -> tuple[float, str | None]:
 
 
 def _with_signal(rows: np.ndarray, most: int) -> np.ndarray:
-    """Up to ``most`` rows, spread evenly over brightness; shade and blank pixels say nothing."""
+    """Up to ``most`` of the ``(n, m)`` rows, spread evenly over brightness, and none all zero."""
     rows = np.asarray(rows, np.float64)
     norms = np.linalg.norm(rows, axis=1)
     order = np.argsort(norms, kind="stable")
@@ -138,6 +143,7 @@ def _with_signal(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def _weigh(values: np.ndarray, pixels: np.ndarray) -> _Evidence | None:
+    """Compare ``(K, m)`` spectra with ``(n, m)`` pixels; None if either side is all zero."""
     values, pixels = _with_signal(values, _SPECTRA), _with_signal(pixels, _PIXELS)
     if not len(values) or not len(pixels):
         return None
@@ -161,18 +167,22 @@ def _weigh(values: np.ndarray, pixels: np.ndarray) -> _Evidence | None:
 
 
 def _fit(shapes: np.ndarray, norms: np.ndarray, pixel: np.ndarray) -> tuple[float, float]:
-    """The angle from a pixel to its best mix, and the sum of that mix's weights."""
+    """The angle from an ``(m,)`` pixel to its best mixture, and the sum of its scaled abundances.
+
+    ``shapes`` are the ``(K, m)`` spectra at unit length, and ``norms`` their ``(K,)`` lengths.
+    """
     from scipy.optimize import nnls
 
     length = np.linalg.norm(pixel)
-    shares = nnls(shapes.T, pixel / length, maxiter=100 * max(shapes.shape))[0]
-    if not shares.any():
+    weights = nnls(shapes.T, pixel / length, maxiter=100 * max(shapes.shape))[0]
+    if not weights.any():
         return 90.0, 0.0
-    residual = pixel / length - shares @ shapes
-    noise = np.sum(np.diff(residual) ** 2) / 2  # what differs from one band to the next
+    residual = pixel / length - weights @ shapes
+    noise = np.sum(np.diff(residual) ** 2) / 2  # white noise, from neighbouring bands
     angle = np.degrees(np.arcsin(np.sqrt(np.clip(residual @ residual - noise, 0, 1))))
-    # A trace of a very dark spectrum has a huge weight: bound that by the main ingredients.
-    total = min(np.sum(shares / norms), 3 * shares.sum() ** 2 / (shares @ norms))
+    # A trace of a very dark spectrum has a huge scaled abundance, so the sum is capped at three
+    # times what a single spectrum of the mixture's mean brightness would give.
+    total = min(np.sum(weights / norms), 3 * weights.sum() ** 2 / (weights @ norms))
     return float(angle), float(length * total)
 
 
@@ -202,6 +212,7 @@ def _ranges_agree(evidence: _Evidence) -> bool:
 
 
 def _plain_factor(evidence: _Evidence) -> float | None:
+    """The power of ten between the units, if the evidence leaves only one."""
     for factor in _USUAL_FACTORS:
         if _fits_usual_factor(evidence, factor):
             return factor
@@ -220,7 +231,7 @@ def _fits_usual_factor(evidence: _Evidence, factor: float) -> bool:
     if _ranges_agree(evidence):
         return _any_within(ratios, _NEAR)
     low, high = sorted([evidence.spectra_top, evidence.pixels_top])
-    # No other usual pair of units fits these ranges, so more may be put down to the materials.
+    # No other usual pair of units fits these ranges, so a wider ratio is accepted.
     only_choice = factor in (1e4, 1e-4) and low <= _WHITE and 1000 * _WHITE < high <= 1e4 * _WHITE
     return _any_within(ratios, _FIELD_AGAINST_LAB if only_choice else _ALIKE)
 
@@ -230,7 +241,7 @@ def _any_within(ratios: list[float], limits: tuple[float, float]) -> bool:
 
 
 def _dim_note(evidence: _Evidence) -> str | None:
-    """Deep shade and a factor of ten look the same, so the result says which was assumed."""
+    """A note that shade was assumed, since deep shade and a factor of ten look the same."""
     ratio = max(evidence.fitted, evidence.bright)
     if evidence.misfit > _SIMILAR_MATERIALS or ratio > _DIM:
         return None
@@ -240,7 +251,7 @@ def _dim_note(evidence: _Evidence) -> str | None:
     )
 
 
-def _doubt(evidence: _Evidence) -> str:
+def _mismatch(evidence: _Evidence) -> str:
     ratio = evidence.fitted if evidence.conclusive else evidence.typical
     return (
         f"The cube's values reach {evidence.pixels_top:.3g} and the spectra's "

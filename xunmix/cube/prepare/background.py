@@ -49,11 +49,12 @@ def otsu_threshold(brightness: np.ndarray) -> float:
     share = np.cumsum(counts)[:-1] / values.size
     moments = np.cumsum(counts * (edges[:-1] + edges[1:]) / 2) / values.size
     between = (moments[-1] * share - moments[:-1]) ** 2 / (share * (1 - share))
-    # Every level in an empty gap scores alike; its middle is the safest.
+    # All levels in an empty stretch of the histogram score alike, so take the middle one.
     return float(np.median(edges[1:-1][between >= between.max() * (1 - 1e-9)]))
 
 
 def _brightness(cube: xr.DataArray) -> xr.Variable:
+    """Each pixel's mean over the good bands, in memory."""
     band = find_layout(cube).band
     values = with_nan_for_nodata(cube).variable.isel({band: good_bands(cube, band)})
     count = values.count([band])
@@ -61,6 +62,7 @@ def _brightness(cube: xr.DataArray) -> xr.Variable:
 
 
 def _object_side(brightness: np.ndarray, level: float, background: str) -> np.ndarray:
+    """True for the ``(..., y, x)`` pixels on the objects' side of the threshold."""
     dark, bright = brightness <= level, brightness > level
     if background == "auto":
         border = np.ones(brightness.shape[-2:], bool)
@@ -70,6 +72,7 @@ def _object_side(brightness: np.ndarray, level: float, background: str) -> np.nd
 
 
 def _numbered(on_object: np.ndarray, min_pixels: int, fill_holes: bool) -> np.ndarray:
+    """Connected regions of a ``(..., y, x)`` mask, numbered from 1; 0 for all else."""
     from scipy import ndimage
 
     # Pixels touch along rows and columns only, never from one image of a stack to the next.

@@ -66,6 +66,7 @@ def _labelled_mask(keep: Any, cube: xr.DataArray, dims: tuple[Hashable, ...]) ->
 def _inside(
     cube: xr.DataArray, y: Hashable, x: Hashable, polygons: list[Polygon], crs: Any
 ) -> np.ndarray:
+    """A ``(y, x)`` mask of the pixels whose centres lie in any polygon."""
     transform, degrees = find_transform(cube, y, x), swath_degrees(cube, y, x)
     if transform is None and degrees is not None:
         return contains(reprojected(polygons, crs, _DEGREES), *degrees)

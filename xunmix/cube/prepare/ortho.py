@@ -18,9 +18,9 @@ Maps = xr.DataArray | xr.Dataset
 class LookupTable:
     """For each pixel of a map grid, the swath row and column that it shows; negative for none."""
 
-    rows: np.ndarray
-    columns: np.ndarray
-    swath_sizes: dict[str, int]
+    rows: np.ndarray  # (y, x) of the map grid
+    columns: np.ndarray  # (y, x)
+    swath_sizes: dict[str, int]  # of the file's dimensions along and across the track
     transform: Affine
     crs: str
 
@@ -56,7 +56,10 @@ def _sources(maps: Maps, table: LookupTable) -> tuple[np.ndarray, Affine]:
 
 
 def _positions(maps: Maps, dim: str, full_size: int) -> np.ndarray:
-    """Where each of the file's rows or columns is in ``maps``. A last -1 serves those with none."""
+    """The index in ``maps`` of each of the file's rows or columns, or -1 if it was cropped away.
+
+    An extra -1 at the end is what the table's entries for "no pixel" look up.
+    """
     if dim not in maps.dims:
         raise UnmixError(f"These maps have no {dim!r} dimension. Only a swath needs this call.")
     numbers = maps[dim].values
@@ -92,6 +95,7 @@ def _moved(
 
 
 def _gather(planes: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """From ``(..., down, across)`` planes and ``(y, x)`` flat indices to ``(..., y, x)`` maps."""
     gathered = planes.reshape(*planes.shape[:-2], -1).take(sources, axis=-1)
     gathered[..., sources < 0] = np.nan
     return gathered

@@ -10,7 +10,7 @@ import pyproj
 from xunmix.cube.georef import parse_crs
 from xunmix.errors import UnmixError
 
-# Closed rings of (x, y) corners: the outline, then any holes.
+# Closed rings, each a (corner, 2) array of x and y: the outline, then any holes.
 Polygon = list[np.ndarray]
 
 
@@ -45,6 +45,7 @@ def contains(polygons: list[Polygon], x: np.ndarray, y: np.ndarray) -> np.ndarra
 
 
 def _crosses_odd_edges(rings: Polygon, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The even-odd rule: a ray from a point inside crosses an odd number of edges."""
     odd = np.zeros(x.shape, bool)
     for ring in rings:
         for (x0, y0), (x1, y1) in pairwise(ring):

@@ -13,8 +13,8 @@ from xunmix.cube.dims import Layout, find_layout, pick_cube
 from xunmix.cube.nodata import with_nan_for_nodata
 from xunmix.errors import UnmixError
 
-# These describe the numbers before the conversion.
-_SPENT_ATTRS = (
+# These describe the numbers before the conversion, so they are dropped.
+_STALE_ATTRS = (
     "scale_factor",
     "add_offset",
     "reflectance_scale_factor",
@@ -82,7 +82,7 @@ def _reference(
 
 
 def _sensor_dims(layout: Layout, per_pixel: bool) -> tuple[Hashable, ...]:
-    """A line scanner has a detector element for each column, and a frame camera for each pixel."""
+    """The pixel dimensions of the detector: columns in a line scanner, all in a frame camera."""
     if per_pixel:
         return layout.pixel_dims
     if layout.x is None and len(layout.pixel_dims) > 1:
@@ -127,7 +127,7 @@ def _per_band(given: Any, band: Hashable, n_bands: int, what: str) -> xr.Variabl
 
 
 def _converted(cube: xr.DataArray, values: xr.Variable, name: str) -> xr.DataArray:
-    attrs = {key: value for key, value in cube.attrs.items() if key not in _SPENT_ATTRS}
+    attrs = {key: value for key, value in cube.attrs.items() if key not in _STALE_ATTRS}
     attrs["units"] = "1"
     if isinstance(attrs.get("long_name"), str):
         attrs["long_name"] = name

@@ -139,6 +139,7 @@ def _usual_band_axis(shape: tuple[int, ...]) -> int:
 
 
 def _folded(matrix: np.ndarray, arrays: Arrays) -> np.ndarray | None:
+    """A matrix of pixels as a ``(band, y, x)`` image, if scalars beside it give the size."""
     for row_key, column_key, order in _IMAGE_SIZES:
         rows, columns = (int(_scalar(arrays, key) or 0) for key in (row_key, column_key))
         if rows > 0 and rows * columns in matrix.shape:
@@ -148,6 +149,7 @@ def _folded(matrix: np.ndarray, arrays: Arrays) -> np.ndarray | None:
 
 
 def _centres(arrays: Arrays, sizes: tuple[int, ...]) -> xr.DataArray | None:
+    """The vector that is named like wavelengths and has one of these lengths."""
     for name, array in arrays.items():
         is_vector = array.dtype.kind in "iuf" and array.size == max(array.shape, default=0)
         if is_vector and array.size in sizes and is_spectral_coordinate(name, {}):

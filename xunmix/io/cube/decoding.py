@@ -7,7 +7,7 @@ import numpy as np
 
 from xunmix.cube.nodata import CUSTOMARY_FILLS, as_stored
 
-# Below this many values, NumPy is done before the compiled loop has loaded.
+# Below this many values, decoding with NumPy takes less time than loading the compiled loop.
 COMPILE_FROM_SIZE = 2**22
 
 
@@ -33,7 +33,7 @@ class Decoding:
         return ", ".join(steps) or "as stored"
 
     def fingerprint(self) -> tuple:
-        """Plain numbers for a dask name, where the decoding comes from more than one file."""
+        """Plain numbers to hash into a dask name, for a decoding that another file may change."""
         return np.ravel(self.gain).tolist(), np.ravel(self.offset).tolist(), self.nodata
 
     def __call__(self, stored: np.ndarray) -> np.ndarray:
@@ -53,10 +53,10 @@ class Decoding:
         return out
 
     def _fills(self) -> tuple[float, ...]:
-        # Scaled to -0.9999, an undeclared -9999 would no longer be known for a fill. With an
-        # offset, though, it is an ordinary point of the packed range.
-        is_disguised = not self.nodata and np.any(self.gain != 1) and np.all(self.offset == 0)
-        return CUSTOMARY_FILLS if is_disguised else self.nodata
+        # After scaling, an undeclared -9999 could no longer be recognised as a fill, so it is
+        # blanked here. With an offset, though, it is an ordinary value of the packed range.
+        hides_fills = not self.nodata and np.any(self.gain != 1) and np.all(self.offset == 0)
+        return CUSTOMARY_FILLS if hides_fills else self.nodata
 
 
 def _suits_compiled_loop(stored: np.ndarray) -> bool:

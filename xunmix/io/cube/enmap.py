@@ -42,6 +42,7 @@ def _find_metadata(image: Path) -> Path | None:
 
 
 def _band_table(metadata: Path, image: Path, n_bands: int) -> np.ndarray:
+    """A ``(band, 4)`` array of centres, widths, gains and offsets."""
     with reading(metadata):
         bands = ElementTree.parse(metadata).findall(".//bandCharacterisation/bandID")
         table = np.array([[float(band.findtext(key, "")) for key in _FIELDS] for band in bands])

@@ -1,4 +1,4 @@
-"""What the fields of an ENVI header say about values, bands and place."""
+"""What the fields of an ENVI header say about values, bands and georeferencing."""
 
 import tempfile
 from collections.abc import Hashable, Sequence
@@ -68,7 +68,8 @@ def map_coords(header: Header, shape: tuple[int, int]) -> dict[Hashable, xr.Vari
     place = "".join(
         f"{key} = {{{header_text(header, key)}}}\n" for key in _PLACE_KEYS if key in header
     )
-    # GDAL knows ENVI's datums and projections, but refuses many a real header. It gets a tidy one.
+    # GDAL knows ENVI's datums and projections but refuses many real headers, so it is given a
+    # minimal one with only these fields.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "place.hdr").write_text(_ONE_PIXEL + place.replace(" = ", "="), "utf-8")
         Path(folder, "place.img").write_bytes(bytes(2))
@@ -86,7 +87,7 @@ def _finite(header: Header, key: str, count: int, default: float) -> np.ndarray:
 
 
 def _check_map_info(items: list[str]) -> None:
-    """GDAL would take anything that is not a number for zero."""
+    """Refuse a damaged ``map info``, in which GDAL would read text as zero."""
     angles = [item.partition("=")[2] for item in items if item.lower().startswith("rotation")]
     numbers = _finite({"map info": items[1:7] + angles}, "map info", 6 + len(angles), default=0)
     if numbers.size < 6 or not numbers[4:6].all():

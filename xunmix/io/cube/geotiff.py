@@ -101,7 +101,7 @@ def _tag_coords(raster: Any) -> dict[Hashable, xr.Variable]:
         for key in _BAND_TAGS
         if all(key in band for band in tags)
     }
-    # GDAL rounds these to 1 nm, so they come last.
+    # GDAL rounds these to 1 nm, so they are used only where the band's own tags are absent.
     imagery = [_lower(raster.tags(index, ns="IMAGERY")) for index in raster.indexes]
     for key, name in _IMAGERY_TAGS.items():
         if name not in coords and all(key in band for band in imagery):

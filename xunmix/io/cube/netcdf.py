@@ -135,7 +135,7 @@ def _as_cube(cube: xr.DataArray, band: str | int | None, stamp: tuple, kind: str
     band_dim = _band_dim(cube, band)
     dims = ["band" if dim == band_dim else dim for dim in cube.dims]
     read: Callable[[Window], np.ndarray] = partial(_read_window, cube.variable)
-    if (nodata := declared_nodata(cube)) or cube.dtype != np.float32:  # else it would only copy
+    if (nodata := declared_nodata(cube)) or cube.dtype != np.float32:  # Else decoding only copies.
         read = decoded(read, Decoding(nodata=nodata))
     values = lazy_values(
         read,

@@ -49,6 +49,7 @@ def read_prisma(request: Request) -> xr.DataArray:
 def _read_window(
     path: Path, cubes: list[str], bands: np.ndarray, decoding: Decoding, window: Window
 ) -> np.ndarray:
+    """A ``(y, band, x)`` block of both detectors' bands, in the order of ``bands``."""
     every_band = (window[0], slice(None), window[2])
     counts = np.concatenate([hdf5.read_window(path, cube, every_band) for cube in cubes], axis=1)
     counts = counts.take(bands, axis=1)

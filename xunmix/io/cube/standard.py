@@ -9,7 +9,7 @@ from xunmix.cube.bands import is_band_metadata, standard_band_coords
 from xunmix.cube.dims import find_layout
 from xunmix.cube.georef import GRID_MAPPING, grid_mapping_attrs, pixel_coords
 
-# Anything else that a file says about its values is spent once they are decoded, or goes stale.
+# Other attributes, such as scale factors and fills, no longer hold once the values are decoded.
 _KEPT_ATTRS = ("format", "decoding", "units", "long_name", "standard_name", "description", "sensor")
 
 
@@ -18,7 +18,7 @@ def standard_cube(cube: xr.DataArray, source: str) -> xr.DataArray:
     layout = find_layout(cube)
     coords = {**_band_coords(cube), **pixel_coords(cube, layout)}
     for dim in (layout.y, layout.x):
-        # Numbered, so that a crop still knows its place among the file's rows and columns.
+        # Numbered, so that a crop can still be located among the file's rows and columns.
         if dim is not None and dim not in coords and GRID_MAPPING not in coords:
             coords[dim] = xr.Variable((dim,), np.arange(cube.sizes[dim]), {"units": "pixel"})
     attrs = {key: cube.attrs[key] for key in _KEPT_ATTRS if isinstance(cube.attrs.get(key), str)}
