@@ -10,6 +10,7 @@ from xunmix.io.library.delimited.numbers import is_number
 
 SEPARATORS = "\t;,|"
 BLANKS = " "  # as a separator, any run of spaces and tabs
+SEPARATOR_ADVICE = "For cells with an unusual separator, pass separator=."
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 50
 

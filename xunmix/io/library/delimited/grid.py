@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xunmix.errors import UnmixError
-from xunmix.io.library.delimited.cells import Row
+from xunmix.io.library.delimited.cells import SEPARATOR_ADVICE, Row
 from xunmix.io.library.delimited.numbers import is_number, parse_numbers
 
 
@@ -39,7 +39,7 @@ def rectangle(rows: list[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not body:
         raise UnmixError(
             "It holds no table of numbers. A library needs wavelengths in one row or column, "
-            "and spectra in the others. For cells with an unusual separator, pass separator=."
+            f"and spectra in the others. {SEPARATOR_ADVICE}"
         )
     rows_of_width = Counter(map(_extent, body))
     width = max(rows_of_width, key=lambda each: each * rows_of_width[each])  # has the most cells

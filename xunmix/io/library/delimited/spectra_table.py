@@ -8,7 +8,13 @@ import numpy as np
 from xunmix.cube.bands import counts_up
 from xunmix.errors import UnmixError
 from xunmix.io.library.delimited import headings
-from xunmix.io.library.delimited.cells import BLANKS, Row, find_separator, split_rows
+from xunmix.io.library.delimited.cells import (
+    BLANKS,
+    SEPARATOR_ADVICE,
+    Row,
+    find_separator,
+    split_rows,
+)
 from xunmix.io.library.delimited.grid import Grid, rectangle
 from xunmix.io.library.delimited.numbers import (
     decimal_mark,
@@ -41,7 +47,10 @@ def _grid(text: str, separator: str, decimal: str | None) -> Grid:
     rows = split_rows(text, separator)
     cells, lines, columns = rectangle(_from_last_header(rows) if separator == BLANKS else rows)
     if len(cells) < 2:
-        raise UnmixError("It has only one row. Put the wavelengths in a row above the spectrum.")
+        raise UnmixError(
+            "It has only one row. Put the wavelengths in a row above the spectrum. "
+            f"{SEPARATOR_ADVICE}"
+        )
     # Where commas separate cells, a decimal comma would have been quoted throughout.
     found = decimal_mark(cells[1:].ravel().tolist()) or ("." if separator == "," else None)
     return Grid(cells, lines, columns, decimal or found)
