@@ -56,7 +56,7 @@ def _check(options: AbundanceOptions, by: object, sparse: bool | None) -> None:
 
 
 def _with_strength(options: AbundanceOptions, spectra: Any, source: Source) -> AbundanceOptions:
-    """The spatial prior as asked, or else as an earlier result had it, if these are images."""
+    """The options with ``spatial`` settled: as asked, or as an earlier result had it."""
     spatial = options.spatial
     if spatial is None:
         inherits = isinstance(spectra, xr.Dataset) and has_images(source)

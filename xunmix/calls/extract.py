@@ -38,7 +38,7 @@ def extract(source: Source, k: int, method: str, seed: int) -> xr.Dataset:
 
 
 def _whereabouts(source: Source, position: Array) -> dict[Hashable, xr.Variable]:
-    """``pixel_<name>`` for each pixel dimension, and for each coordinate along them."""
+    """Where each chosen pixel lies: ``pixel_<name>`` for each pixel dimension and coordinate."""
     dims = source.layout.pixel_dims
     indices = np.unravel_index(position, source.pixels.shape[:-1])
     picked = source.cube.isel(

@@ -13,9 +13,9 @@ from xunmix.tiles.scan import glance, scan
 
 
 class GivenNoise(NamedTuple):
-    by_band: Array | None  # typical, where it varies by pixel too
-    by_value: Pixels | None
-    covered: Array | bool
+    by_band: Array | None  # (band,); the median over the pixels if by_value is given
+    by_value: Pixels | None  # (..., band), like the cube
+    covered: Array | bool  # (band,): where the noise is known
 
 
 def given_noise(noise: Any, source: Source) -> GivenNoise:
@@ -78,5 +78,6 @@ def _like_cube(noise: Any, source: Source) -> Pixels:
 
 
 def _typical(values: Array) -> Array:
+    """The (band,) median of the positive, finite (pixel, band) values."""
     positive = np.ma.masked_where(~(values > 0) | np.isinf(values), values.astype(float))
     return np.ma.median(positive, axis=0).filled(np.nan)

@@ -21,9 +21,9 @@ from xunmix.spectra.units import partial_scale
 
 @dataclass(frozen=True)
 class GivenSpectra:
-    """Spectra in the cube's units on its used bands. An argument that was left out has none."""
+    """Spectra in the cube's units on its used bands. They are empty if none were given."""
 
-    values: Array
+    values: Array  # (endmember, used band)
     names: list[str]
     coords: dict[Hashable, xr.Variable]
     notes: list[str]
@@ -42,7 +42,7 @@ class GivenSpectra:
 
     @property
     def n_black(self) -> int:
-        """Spectra of zeros stand for shade, which is no material that ``count`` could find."""
+        """How many are all zeros. They stand for shade, which ``count`` cannot find."""
         return int((~self.values.any(axis=1)).sum())
 
     def padded_coords(self, k: int) -> dict[Hashable, xr.Variable]:
@@ -85,7 +85,11 @@ def check_given(k: int, fixed: GivenSpectra, start: GivenSpectra) -> None:
 def order_and_names(
     endmembers: Array, fixed: GivenSpectra, start: GivenSpectra
 ) -> tuple[Array, list[str]]:
-    """Fixed spectra, then the rest as the user's start had them, or else the brightest first."""
+    """The order of the (endmember, band) spectra in the result, and their names.
+
+    Fixed spectra come first. The rest follow in the order of ``init=``, or else the brightest
+    first.
+    """
     free = endmembers[len(fixed) :]
     if len(start):
         rank = linear_sum_assignment(-endmembers @ np.linalg.pinv(start.values))[1][len(fixed) :]

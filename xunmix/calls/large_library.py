@@ -115,7 +115,7 @@ def _prepare(
     constraint: Constraint,
     n_pixels: int,
 ) -> tuple[Known, Library, float | None]:
-    """The library in the cube's units, and the noise of its weighted bands if that was given."""
+    """The library in the cube's units. The noise of its weighted bands is 1 if given, else None."""
     require_plain(options.mixing, "Class and sparse unmixing")
     if np.ndim(options.noise) > 1:
         raise UnmixError(
@@ -125,7 +125,7 @@ def _prepare(
     noise = given_noise(options.noise, source)
     aligned = replace(aligned, covered=aligned.covered & noise.covered)
     known = meet_cube(source, aligned, options.scale, None)
-    # A pixel holds few spectra, so constant bands can go however large the library is.
+    # A pixel holds few spectra, so k=2 lets constant bands be dropped for any size of library.
     sample = source.sample(n_pixels, options.seed, 2, aligned.covered)
     known = known._replace(
         sample=sample._replace(values=np.ascontiguousarray(sample.values, float))
@@ -138,6 +138,7 @@ def _prepare(
 
 
 def _require_light(names: list[str], spectra: Array, constraint: Constraint) -> None:
+    """Refuse spectra of zeros, unless the sum is fixed and they can stand for shade."""
     black = [name for name, row in zip(names, spectra, strict=True) if not row.any()]
     if black and (not constraint.fixed_sum or len(black) == len(names)):
         raise UnmixError(

@@ -60,6 +60,7 @@ def spatial_maps(
 
 
 def _learn(source: Source, axes: Axes, noise_sd: Array, spatial: float | str) -> SpatialMaps | None:
+    """The prior's noise and strength from a few windows, or None if it would not help."""
     if not axes.directions.size:
         return None
     windows = _windows(source, axes)

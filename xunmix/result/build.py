@@ -25,6 +25,7 @@ def make_maps(source: Source, kernel: MapKernel, *others: Pixels) -> dict[str, A
 
 
 def split_layers(source: Source, layers: Mapping[str, int | None], stack: Pixels) -> dict[str, Any]:
+    """The (layer, ...) output of a kernel as named maps, with the count of invalid pixels."""
     if not source.layout.pixel_dims:
         stack = stack[:, 0]
     maps, first = {}, 0
@@ -80,6 +81,7 @@ def _plain(attrs: Mapping) -> dict:
 
 
 def _variable(name: str, data: Any, source: Source, used: Array, on_maps: dict) -> xr.Variable:
+    """One variable with its dimensions and attributes, and with NaN on the unused bands."""
     row = schema.VARIABLES[name]
     roles = {schema.BAND: (source.layout.band,), schema.PIXELS: source.layout.pixel_dims}
     dims = [each for dim in row.dims for each in roles.get(dim, (dim,))]

@@ -1,4 +1,4 @@
-"""The reference of the check of fit: learned from a cube, and as a result's variables and back."""
+"""The null model of the check of fit: learned from a cube, and as a result's variables and back."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,6 +18,7 @@ from xunmix.tiles.scan import scan
 def scene_reference(
     source: Source, fitted: FittedModel, used: Array, pixels: Array | None
 ) -> Reference:
+    """Learn it from (pixel, used band) values, or else from a scan. It is in the cube's units."""
     if pixels is None:
         summary = scan(source.pixels, source.nodata, used, MOST_PIXELS, 0)
         pixels = blank_fills(summary.uniform.values[:, used], source.nodata)

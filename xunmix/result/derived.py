@@ -12,6 +12,7 @@ _TILE_VALUES = 2**23
 
 
 def reconstruct(result: xr.Dataset) -> xr.DataArray:
+    """The modelled cube, as a lazy array."""
     result = intact(result, "abundances", "endmembers")
     scaled_abundances, spectra = (
         result["abundances"],

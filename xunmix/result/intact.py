@@ -9,7 +9,10 @@ from xunmix.errors import UnmixError
 
 
 def intact(result: xr.Dataset | xr.DataArray, *names: str) -> xr.Dataset:
-    """The result, which must hold the named variables. A single selection is a dimension again."""
+    """The result, checked to hold the named variables, with dropped dimensions restored.
+
+    Selecting one endmember, draw, chain or band drops its dimension. It comes back with size one.
+    """
     result = schema.require_result(result, *names)
     _refuse_broadcast(result)
     result = _with_endmember_dim(result)
@@ -31,7 +34,7 @@ def _refuse_broadcast(result: xr.Dataset) -> None:
 
 
 def _with_endmember_dim(result: xr.Dataset) -> xr.Dataset:
-    """After a rename or swap_dims, it is the dimension of the spectra that is not the bands'."""
+    """Give the endmember dimension its name back after a ``rename`` or ``swap_dims``."""
     if "endmember" in result.dims or not {"endmembers", "band_used"} <= {*result}:
         return result
     others = [dim for dim in result["endmembers"].dims if dim not in result["band_used"].dims]

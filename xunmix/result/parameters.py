@@ -23,7 +23,7 @@ _APPLIED_DRAWS = 200  # of each chain
 
 
 def model_variables(fitted: FittedModel, pixels: Array) -> dict[str, Any]:
-    """Terms that the model dropped are stored at their classic limit."""
+    """The variables that store a model. A term that it dropped has its neutral value."""
     values = {
         "endmembers": fitted.endmembers,
         "noise_sd": fitted.noise_sd,
@@ -57,7 +57,7 @@ def stored_space(result: xr.Dataset, basis: Array | None, used: Array) -> Linear
 
 
 def pixel_sample(fitted: FittedModel, pixels: Array) -> Array:
-    """Fractions of a few pixels with no bound at zero, to show how they lie about the simplex."""
+    """(pixel, endmember) abundances of a few pixels with no bound at zero, for the simplex plot."""
     shown, spectra = map(fitted.space.coordinates, (pixels[:_SHOWN_PIXELS], fitted.endmembers))
     if fitted.constraint.fixed_sum:
         rest = (shown - spectra[0]) @ np.linalg.pinv(spectra[1:] - spectra[0])
@@ -70,6 +70,7 @@ def pixel_sample(fitted: FittedModel, pixels: Array) -> Array:
 
 
 def is_fit(spectra: object) -> bool:
+    """Whether this is a result that holds a whole model, and not only spectra."""
     return isinstance(spectra, xr.Dataset) and {"endmembers", "face_weight"} <= {*spectra}
 
 

@@ -58,6 +58,7 @@ def _sums(
     area: xr.DataArray,
     count: int,
 ) -> Sums:
+    """The zones' sums over all pixels: at once in memory, or tile by tile in dask."""
     names = [name for name in ("abundances_sd", "presence") if name in result]
     maps = [
         result[name].variable.transpose(*abundances.dims).data for name in ["abundances", *names]
@@ -77,7 +78,7 @@ def _sums(
 
 
 def _tiles(values: Any, chunks: tuple[tuple[int, ...], ...]) -> Array:
-    """Delayed blocks on the maps' tiles. Along an axis of one there is one, which all share."""
+    """An array of delayed blocks on the maps' tiles. An axis of size one has one shared block."""
     own = [sizes if n > 1 else -1 for n, sizes in zip(values.shape[:-1], chunks, strict=True)]
     tiled = values.rechunk if isinstance(values, da.Array) else partial(da.from_array, values)
     return tiled((*own, -1)).to_delayed(optimize_graph=False)
@@ -89,7 +90,10 @@ def _sum_tile(count: int, respond: bool, codes: Array, area: Array, *maps: Array
 
 
 def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
-    """Pixel errors partly cancel in a sum. The endmembers' error, which all share, does not."""
+    """(zone, endmember) standard deviations and bounds of the totals.
+
+    The pixels' own errors partly cancel in a sum. The endmembers' error is shared, and does not.
+    """
     alike = np.minimum(float(result.get("correlated_pixels", 1.0)), np.maximum(sums.count, 1))
     variance = sums.variance * alike[:, None]
     if "endmembers_draws" in result or result.attrs.get("method") == "sample":
@@ -106,7 +110,10 @@ def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
 
 
 def _whitened_draws(result: xr.Dataset) -> Array:
-    """(draw, endmember, used band). An interval from a part of them would be too narrow."""
+    """The endmembers' draws in units of the noise, as (draw, endmember, used band).
+
+    A result that lost some is refused, since its interval would be too narrow.
+    """
     k = result.attrs.get("n_endmembers", result.sizes["endmember"])
     kept = {"endmembers_draws", "band_used", "noise_sd", "scatter_sd"} <= {*result}
     if not (

@@ -1,7 +1,8 @@
-"""A pixel's misfit, in units of the band noise, as three parts.
+"""A pixel's squared misfit, in units of the band noise, split into three parts.
 
-They are its distance from the allowed mixes within the endmembers' span, its size along the
-scene's patterns of scatter, and all the rest. Under normal noise each is chi-squared.
+The first is its distance from the allowed mixes, within the endmembers' span. The second lies along
+the patterns, the directions off that span in which the scene's materials vary. The third is all the
+rest. Under normal noise each is chi-squared.
 """
 
 import math
@@ -18,16 +19,19 @@ from xunmix.core.numerics.linalg import affine, off_span
 from xunmix.core.numerics.pivoting import solve_nonnegative
 from xunmix.core.pixels.projection import Projector
 
-_FAINTEST = 1e-3  # pattern, in units of the noise
+_FAINTEST = 1e-3  # a weaker pattern is dropped; in units of the noise
 
 
 class MisfitLaw(NamedTuple):
-    """With d dimensions, a true mix's misfit is ``scale * d * F(share * d, freedom)``."""
+    """With d dimensions, a true mix's misfit is ``scale(signal) * d * F(share * d, dof)``.
 
-    least: float = 1.0
-    growth: float = 0.0
-    most: float = 1.0
-    share: float = 1.0
+    The defaults give the chi-squared of normal noise.
+    """
+
+    least: float = 1.0  # the scale in a black pixel
+    growth: float = 0.0  # its rise for each unit of signal
+    most: float = 1.0  # its upper limit
+    share: float = 1.0  # effective dimensions over d
     dof: float = math.inf
 
     def scale(self, signal: Array) -> Array:
@@ -36,7 +40,7 @@ class MisfitLaw(NamedTuple):
 
 @dataclass(frozen=True)
 class Reference:
-    """The misfits that true mixes leave."""
+    """The null model of the check: the misfits that true mixes leave in a scene."""
 
     patterns: Array  # (pattern, band): scatter off the span is a standard mix of these
     shade: float = 0.0  # standard deviation of the abundances' sum, where that should be one
@@ -48,14 +52,16 @@ class Reference:
 
 
 class Part(NamedTuple):
-    misfit: Array
-    dimensions: Array | int
+    misfit: Array  # (pixel,)
+    dimensions: Array | int  # its degrees of freedom, for each pixel or for all
 
 
 class Measured(NamedTuple):
     parts: tuple[Part, Part, Part]
-    scaled_abundances: Array
-    signal: Array  # sum of the squared amounts of light, with which materials' variation grows
+    scaled_abundances: Array  # (pixel, endmember)
+    # Each pixel's sum of the squared lengths of its materials' contributions, relative to a typical
+    # endmember. The variance of the scatter grows with it.
+    signal: Array
 
 
 class Misfits:
@@ -89,7 +95,7 @@ class Misfits:
         self.most_dimensions = len(span) + 1, len(patterns), len(noise_sd) - len(basis)
 
     def standard_scores(self, strip: Array) -> tuple[Array, Array, Array]:
-        """Scores in the span and along the patterns, and the energy that is left."""
+        """Scores of unit variance in the span and along the patterns, and the third part."""
         with np.errstate(over="ignore", invalid="ignore"):
             scores, left = self.projector(strip * self.weights)
         scores[np.isnan(left)] = 0
@@ -114,6 +120,7 @@ class Misfits:
         )
 
     def _outside(self, within: Array, scaled_abundances: Array) -> Part:
+        """The first part, from (pixel, score) values within the span."""
         residual = within - affine(scaled_abundances, self.mixes, np.zeros(within.shape[1]))
         misfit = np.einsum("nd,nd->n", residual, residual)
         if 0 < self.brightness_sd < math.inf:
@@ -127,7 +134,7 @@ class Misfits:
 
 
 def _scatter_axes(patterns: Array, span: Array) -> tuple[Array, Array]:
-    """Orthonormal directions of scatter off the span, and their spread with the noise."""
+    """Orthonormal (pattern, band) directions off the span, and their sd, noise included."""
     _, singular_values, axes = np.linalg.svd(off_span(patterns, span), full_matrices=False)
     kept = np.flatnonzero(singular_values > _FAINTEST)[: span.shape[1] - len(span)]
     return axes[kept], np.hypot(1, singular_values[kept])

@@ -1,7 +1,7 @@
-"""The misfits that true mixes leave in a scene, learned from pixels of which some are not mixes.
+"""The null model of the check of fit, learned from pixels of which some are not mixes.
 
-A fit's own scatter and tails will not do: they stretch to hold a material that the library lacks.
-So the same terms are learned again here, from the bulk of the pixels alone.
+The fit's own scatter and tails cannot serve, since they widen to cover any material that the
+endmembers lack. The same terms are therefore learned again, from the best-explained pixels alone.
 """
 
 import math
@@ -33,7 +33,7 @@ _SHADED = 1.5  # times the variance that noise gives the sum
 def learn_reference(
     endmembers: Array, noise_sd: Array, constraint: Constraint, pixels: Array
 ) -> Reference:
-    """From valid (pixel, band) values in random order. Too few leave the noise as it is."""
+    """From valid (pixel, band) values in random order. With too few, it is the noise alone."""
     pixels, reference = pixels[:MOST_PIXELS], Reference.of_noise(len(noise_sd))
     if len(pixels) < _FEWEST_PIXELS:
         return reference
@@ -49,7 +49,11 @@ def learn_reference(
 
 
 def _patterns(pixels: Array, span: Array, signal: Array) -> Array:
-    """Directions off the span in which the bulk varies by more than unit noise, and how much."""
+    """(pattern, band) directions off the span, each scaled to its sd beyond the unit noise.
+
+    ``pixels`` are whitened, and ``span`` has orthonormal columns. The bulk is chosen again in each
+    round, by the distance under the patterns found so far.
+    """
     residual = off_span(pixels, span.T)
     energy, room = np.einsum("nm,nm->n", residual, residual), len(span) - span.shape[1]
     # Scatter is judged against each pixel's signal, or the bulk would be the dark materials.
@@ -71,16 +75,18 @@ def _patterns(pixels: Array, span: Array, signal: Array) -> Array:
 
 
 def _is_shaded(free: Misfits, pixels: Array) -> bool:
+    """Whether the unconstrained abundances' sums vary by more than noise explains."""
     sums = free.estimator.mean(free.standard_scores(pixels)[0]).sum(axis=1)
     return bool(_variance_about_one(sums) > _SHADED * free.estimator.cov.sum())
 
 
 def _variance_about_one(sums: Array) -> float:
+    """A robust estimate, from the median squared deviation."""
     return float(np.median(np.square(sums - 1)) / chdtri(1, 0.5))
 
 
 def _laws(measured: Measured) -> tuple[MisfitLaw, MisfitLaw, MisfitLaw]:
-    """A part that few pixels have borrows the law of the next."""
+    """The law of each part. A part that too few pixels have takes the law of the next."""
     outside, along, rest = (fit_law(part, measured.signal) for part in measured.parts)
     rest = rest or MisfitLaw()
     along = along or rest

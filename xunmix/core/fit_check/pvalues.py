@@ -14,7 +14,10 @@ _GRID = np.linspace(-10, 30, 641)  # of a log misfit, in its standard deviations
 
 
 class Tail:
-    """The chance of a larger misfit, from a table: the F distribution itself is slow."""
+    """The survival function of a ``MisfitLaw``, from a table: SciPy's F distribution is slow.
+
+    The table has one row for each of the consecutive ``dimensions``.
+    """
 
     def __init__(self, law: MisfitLaw, dimensions: Array) -> None:
         self.law, self.first = law, dimensions[0]
@@ -46,7 +49,7 @@ class FitCheck:
         self.tails = [Tail(*each) for each in zip(reference.laws, dimensions, strict=True)]
 
     def __call__(self, strip: Array, invalid: Array) -> Array:
-        """The least of the parts' chances, corrected for their number by Sidak's rule."""
+        """(2, pixel) layers, from the parts' least p-value with Sidak's correction."""
         parts, _, signal = self.misfits(strip)
         logs = [tail.log_chance(part, signal) for tail, part in zip(self.tails, parts, strict=True)]
         n_tests = sum(part.dimensions > 0 for part in parts)
@@ -55,5 +58,6 @@ class FitCheck:
 
 
 def verdicts(pvalue: Array, invalid: Array) -> Array:
+    """(2, pixel) p-values and marks of 0 or 1, with NaN at invalid pixels."""
     pvalue = pvalue.astype(np.float32)
     return np.where(invalid, np.float32(np.nan), [pvalue, pvalue < FALSE_ALARM_RATE])

@@ -1,4 +1,8 @@
-"""The law of one part of the misfit, fitted beside a share of pixels that are not mixes."""
+"""The distribution of one part of the misfit, fitted as a mixture.
+
+One component is the ``MisfitLaw`` of true mixes. The other is a broad one for foreign pixels, which
+no mix explains.
+"""
 
 import math
 
@@ -9,15 +13,16 @@ from scipy.special import betaln
 from xunmix.core.fit_check.misfits import MisfitLaw, Part
 from xunmix.core.numerics.jit import Array
 
-_MOST_FOREIGN = 0.3
+_MOST_FOREIGN = 0.3  # share of the pixels
 _FOREIGN_WIDTH = 3.0  # of their log misfits about the median, as the scale of a Cauchy
 _FOREIGN_ABOVE = 0.75  # share of them above the median
 _LEAST_DOF = 12.0  # a heavier tail would stretch to hold the foreign pixels
-BRIGHT = 0.85  # quantile of the signal past which it earns no more room: it may itself be foreign
+# The scale stops growing at this quantile of the signal, since brighter pixels may be foreign.
+BRIGHT = 0.85
 
 
 def fit_law(part: Part, signal: Array) -> MisfitLaw | None:
-    """None if so few pixels have this part that the foreign ones could be most of them."""
+    """The most likely law, or None if so few pixels have the part that most may be foreign."""
     dimensions = np.broadcast_to(part.dimensions, part.misfit.shape)
     held = (dimensions > 0) & (part.misfit > 0)
     if held.mean() < _MOST_FOREIGN:
@@ -32,7 +37,11 @@ def fit_law(part: Part, signal: Array) -> MisfitLaw | None:
 
 
 class _Likelihood:
-    """Of log misfits. A point is scale, growth, share, freedom and the foreign share's root."""
+    """The mixture's likelihood of the log misfits.
+
+    A point of the search stands for the scale, its growth, ``share``, ``dof``, and the square root
+    of the share of foreign pixels.
+    """
 
     def __init__(self, misfit: Array, dimensions: Array, signal: Array, brightest: float) -> None:
         self.logs, self.signal, self.brightest = np.log(misfit / dimensions), signal, brightest
@@ -45,7 +54,8 @@ class _Likelihood:
         self.foreign = 2 * side / (math.pi * _FOREIGN_WIDTH * (1 + away**2))
 
     def law(self, point: Array) -> MisfitLaw:
-        # Steps of like effect: the scale in widths, and both freedoms by the variance they add.
+        # So that all coordinates have a like effect, the scale is counted in widths of the log
+        # misfit, and both degrees of freedom by the variance that they add to it.
         scale, slope = math.exp(self.middle + self.width * point[0]), point[1] * min(self.width, 1)
         least, growth = scale * (1 - slope), scale * slope / self.usual_signal
         share = 2 / (self.width**2 * math.exp(point[2]) * self.usual_dimensions)

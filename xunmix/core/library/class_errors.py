@@ -1,9 +1,9 @@
-"""How far class fractions are off, learned by unmixing trial pixels whose fractions are known.
+"""The error of class abundances, learned by unmixing simulated pixels whose truth is known.
 
-Trials are mixed from the library on a ladder of novelty: from its own spectra, to spectra that the
-solver is not given, and that are distorted as well. Each rung counts as much as its misfits
-resemble the scene's. The squared errors to either side are then regressed on what a real pixel
-also shows: its fitted fractions, its shade and its misfit.
+These trials are mixed from the library at several levels of difficulty, the rungs of a ladder: from
+the library's own spectra, up to spectra that are withheld from the solver and distorted. Each rung
+is weighted by how much its misfits resemble the scene's. The squared errors below and above the fit
+are then regressed on what a real pixel shows too: its fitted abundances, its shade and its misfit.
 """
 
 from dataclasses import dataclass, replace
@@ -29,17 +29,17 @@ _SIDES = np.array([-1, 1])[:, None, None]  # the truth lies below the fit, or ab
 
 
 class _Trials(NamedTuple):
-    truth: Array
+    truth: Array  # (trial, class)
     fit: Fit
-    weights: Array
+    weights: Array  # (trial,)
 
 
 @dataclass(frozen=True)
 class ClassErrors:
-    knots: Array  # of the misfit
+    knots: Array  # misfits, between which the table is interpolated
     table: Array  # (side, knot, term, class): the variance that each term adds
     ceiling: float  # of the brightness
-    reach: float = 1.0  # from the fit to a bound, in units of that side's spread
+    reach: float = 1.0  # from the fit to a bound, in standard deviations of that side
 
     def sides(self, fit: Fit) -> Array:
         """(side, pixel, class) roots of the mean squared error to either side."""
@@ -52,18 +52,18 @@ class ClassErrors:
                 variance[side, near] += share[near, None] * (
                     sparse_product(shared[near], table[: -len(own)]) + of_own
                 )
-        # No fraction can be further off than the end of its range.
+        # No abundance can be further off than the end of its range.
         return np.minimum(np.sqrt(variance), [fit.abundances, 1 - fit.abundances])
 
     def spreads(self, fit: Fit) -> tuple[Array, Array, Array]:
-        """Standard deviations, lower bounds and upper bounds."""
+        """(pixel, class) standard deviations, lower bounds and upper bounds."""
         sides = self.sides(fit)
         lower, upper = (fit.abundances + self.reach * _SIDES * sides).clip(0, 1)
         return np.hypot(*sides), lower, upper
 
 
 def _terms(fit: Fit, ceiling: float) -> tuple[Array, Array]:
-    """(pixel, term) for every class alike, and (term, pixel, class) for each its own."""
+    """The regressors: (pixel, term) that all classes share, and (term, pixel, class) of each."""
     abundances, shade = fit.abundances, (1 - fit.brightness / ceiling).clip(0)
     own = np.array([abundances * (1 - abundances), abundances**2, abundances > 0])
     return np.column_stack([abundances, shade**2]), own
@@ -95,6 +95,7 @@ def _trials(classes: Classes, pixels: Array, rng: np.random.Generator) -> _Trial
 def _try(
     classes: Classes, brightness: Array, withheld: bool, distortion: float, rng: np.random.Generator
 ) -> tuple[Array, Fit]:
+    """One rung's (trial, class) true abundances, and their fit."""
     library, k = classes.library, classes.membership.shape[1]
     n_trials, n_bands = max(_TRIALS_PER_CLASS * k, _FEWEST_TRIALS), len(library.weight)
     truth = _random_abundances(n_trials, k, rng)
@@ -154,20 +155,23 @@ def _knot_shares(misfit: Array, knots: Array) -> Array:
 
 
 def _regress(shared: Array, own: Array, squares: Array, weights: Array) -> Array:
-    """(side, term, class) coefficients, none negative."""
+    """(side, term, class) coefficients, by weighted non-negative least squares."""
     near, columns = np.flatnonzero(weights), []
     for place in range(squares.shape[2]):
         terms = np.column_stack([shared[near], *own[:, near, place]])
         weighted = terms * weights[near, None]
         columns.append(solve_few(squares[:, near, place] @ weighted, weighted.T @ terms))
     table = np.stack(columns, axis=2)
-    # The first terms are the fractions, which sum to one.
+    # The first terms are the abundances, which sum to one.
     table[:, : len(columns)] += _FLOOR * np.average(squares, 1, weights + 1e-300)[:, None]
     return table
 
 
 def _reach(errors: ClassErrors, trials: _Trials, level: float) -> float:
-    """Set on the classes that are present: a bound at zero holds the absent ones for free."""
+    """The multiple of the standard deviation that covers ``level`` of the trials.
+
+    Only classes that are present count, since a lower bound of zero always covers an absent one.
+    """
     wrong = trials.truth - trials.fit.abundances
     below, above = errors.sides(trials.fit)
     side_sd = np.where(wrong < 0, below, above)

@@ -1,7 +1,7 @@
 """Class unmixing: a pixel is a mix of all the library's spectra, which are then summed by class.
 
-Two priors act in proportion to the scene's misfit beyond its noise, so a library that holds the
-scene's own spectra gets plain least squares.
+Two penalties, on large classes and on great brightness, scale with the scene's misfit beyond its
+noise. A library that holds the scene's own spectra therefore gets plain least squares.
 """
 
 import math
@@ -19,18 +19,19 @@ from xunmix.core.numerics.linalg import products, sparse_product, squared_length
 
 _PROBES = 24
 _FEWEST_FOR_NOISE = 32  # bands; with fewer, noise cannot be told from misfit
-# A class of many spectra can imitate the others, so its amounts cost more: this many typical
-# misfits, times the root of its size.
+# A class of many spectra can imitate the others, so its abundance is penalised: by this many
+# typical misfits, times the square root of its size.
 _SIZE_COST = 0.25
-# Shade darkens freely, but little brightens. Without a ceiling, huge amounts of the darkest spectra
-# patch up the misfit. A brightness one above it costs this many typical misfits.
+# Shade darkens a pixel, but little brightens one. Without a ceiling on the brightness, large
+# multiples of the darkest spectra would absorb the misfit. Exceeding it by one costs this many
+# typical misfits.
 _CEILING_COST = 30.0
 
 
 class Fit(NamedTuple):
     abundances: Array  # (pixel, class)
-    brightness: Array
-    misfit: Array  # the log of the residual's length over the pixel's, both on the probes
+    brightness: Array  # (pixel,)
+    misfit: Array  # (pixel,): log of the residual's length over the pixel's, both on the probes
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,16 @@ class Classes:
 
     library: Library
     membership: Array  # (spectrum, class), one or zero
-    probes: Array  # orthonormal rows in which a wrong spectrum shows and little noise does
+    # Orthonormal (probe, band) rows that hold most of a wrong spectrum's error and little noise.
+    probes: Array
     noise_sd: float  # of the weighted bands
-    cost: Array  # of each spectrum's amount, in a pixel of unit energy
+    cost: Array  # (spectrum,): penalty on its abundance, in a pixel of unit squared length
 
     def solve(self, pixels: Array, barred: Array | bool = False) -> tuple[Array, Fit]:
-        """Each spectrum's amount, and the sums by class. ``barred`` is (pixel, spectrum)."""
+        """(pixel, spectrum) scaled abundances, and their sums by class.
+
+        ``barred`` marks the (pixel, spectrum) pairs that must stay at zero.
+        """
         library, probes = self.library, self.probes * self.library.weight
         probed = products(pixels, probes)
         whole = np.maximum(squared_lengths(probed), 1e-300)
@@ -89,13 +94,13 @@ def make_classes(
 
 
 def _usual_brightness(library: Library, scaled_abundances: Array) -> float:
-    """The median sum of amounts, in which dark spectra count only for the light that they give."""
+    """The median sum of scaled abundances, with dark spectra weighted down by their length."""
     lengths = np.sqrt(squared_lengths(library.whitened))
     return float(np.median(scaled_abundances @ np.minimum(lengths / np.median(lengths), 1)))
 
 
 def _probes(spectra: Array) -> Array:
-    """The library's main directions, and the smoothest curves."""
+    """An orthonormal basis of the library's leading singular vectors and the slowest cosines."""
     n_bands = spectra.shape[1]
     if n_bands < _FEWEST_FOR_NOISE:
         return np.eye(n_bands)

@@ -37,7 +37,7 @@ class _LibraryMaps:
             self.layers["brightness"] = None
 
     def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
-        """Each spectrum's amount, and the (pixel, ...) maps other than ``rmse``."""
+        """(pixel, spectrum) scaled abundances, and the (pixel, ...) maps other than ``rmse``."""
         raise NotImplementedError
 
     def __call__(self, strip: Array, *others: Array) -> Array:
@@ -53,7 +53,7 @@ class _LibraryMaps:
 
 
 class ClassMaps(_LibraryMaps):
-    """Class fractions and brightness; with ``errors``, their spread and interval too."""
+    """Class abundances and brightness; with ``errors``, their sd and interval too."""
 
     def __init__(
         self,

@@ -10,16 +10,17 @@ from xunmix.core.numerics.active_set import solve_few
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import products, squared_lengths
 
-# Relative to a spectrum's energy. It holds a sum to 1e-6 and leaves ten digits for the rest.
+# The firmness of a sum to one, over a spectrum's squared length. It holds the sum to 1e-6 and
+# leaves ten digits for the fit.
 _FIRM = 1e5
 
 
 @dataclass(frozen=True)
 class Library:
-    """Amounts a minimise ``|weight (x - a @ spectra)|^2 + firmness (sum(a) - total)^2``."""
+    """The a >= 0 that minimises ``|weight (x - a @ spectra)|^2 + firmness (sum(a) - total)^2``."""
 
-    spectra: Array
-    weight: Array  # of each band
+    spectra: Array  # (spectrum, band)
+    weight: Array  # (band,)
     firmness: float = 0.0
     total: float = 1.0
 
@@ -37,24 +38,29 @@ class Library:
         )
 
     def pulls(self, pixels: Array) -> Array:
+        """The (pixel, spectrum) right-hand sides that ``solve_few`` takes with ``gram``."""
         return products(pixels, self.whitened * self.weight) + self.firmness * self.total
 
     def solve(self, pixels: Array) -> Array:
+        """(pixel, spectrum) scaled abundances of (pixel, band) values."""
         return solve_few(self.pulls(pixels), self.gram)
 
     def residuals(self, pixels: Array, scaled_abundances: Array) -> Array:
-        """Weighted, as the misfit counts them."""
+        """(pixel, band) residuals, times the bands' weights."""
         return (pixels - scaled_abundances @ self.spectra) * self.weight
 
 
 def band_weights(pixels: Array) -> Array:
-    """Noisy bands count less. Quiet ones do not count more: there a library's own error rules."""
+    """(band,) weights of at most one, which are lower in noisy bands.
+
+    Quiet bands get no extra weight, since there the library's own error exceeds the noise.
+    """
     relative = relative_band_noise(pixels)
     return 1 / np.maximum(relative / np.median(relative), 1)
 
 
 def normalised(scaled_abundances: Array) -> tuple[Array, Array]:
-    """Fractions and their total. A pixel that no mix approaches is of no material in particular."""
+    """(pixel, k) abundances and (pixel,) brightness. A sum of zero gives equal abundances."""
     total = scaled_abundances.sum(axis=1, keepdims=True)
     even = np.full_like(scaled_abundances, 1 / scaled_abundances.shape[1])
     return np.divide(scaled_abundances, total, out=even, where=total > 0), total[:, 0]

@@ -1,4 +1,4 @@
-"""A sample of pixels as a few means of like pixels, each with the variance that it is trusted to.
+"""A sample of pixels, condensed to prototypes: means of similar pixels, each with a variance.
 
 A mean of mixes is a mix, so this loses no material, and it averages the noise away. A background
 that fills the scene ends up in a few prototypes, and a rare material gets one of its own.
@@ -18,19 +18,19 @@ _GROUPS = 128
 _LONERS = 16
 _MOST_DIRECTIONS = 40
 _FITTED_FOR_NOISE = 48
-_MISFIT_DOF = 8  # a misfit is smooth, so it is worth only so many independent bands
+_MISFIT_DOF = 8  # a smooth misfit counts as this many independent bands
 _QUIETEST = 1e-4  # of the pixels' root mean square: finer than this, the solver's rounding shows
 
 
 class Prototypes(NamedTuple):
-    means: Array
-    counts: Array
-    variance: Array  # of each mean, in a weighted band
+    means: Array  # (prototype, band)
+    counts: Array  # (prototype,): of pixels
+    variance: Array  # (prototype,): of the mean, in a weighted band
     pixel_variance: float  # the same for one typical pixel
 
 
 def prototypes(library: Library, pixels: Array, noise_variance: float | None) -> Prototypes:
-    """What the whole library cannot fit of a prototype counts as noise in it."""
+    """From (pixel, band) values. A prototype's variance includes what the library cannot fit."""
     whitened = pixels * library.weight
     eigenvalues, axes = principal_axes(whitened - whitened.mean(axis=0))
     if noise_variance is None:
@@ -59,7 +59,10 @@ def _roughness(library: Library, pixels: Array) -> float:
 
 
 def _group(pixels: Array, directions: Array) -> Array:
-    """Labels from zero, by scores on the directions. The pixels farthest off them stay alone."""
+    """Each pixel's label, by k-means on the (direction, band) axes.
+
+    The pixels farthest from the span of those axes each get a label of their own.
+    """
     centred = pixels - pixels.mean(axis=0)
     scores = centred @ directions.T
     labels = k_means(scores, seed_farthest_first(scores, _GROUPS))

@@ -22,6 +22,8 @@ _MOST_SWEEPS = 8
 
 
 class Choice(NamedTuple):
+    """A set of spectra, with its fit to the prototypes."""
+
     kept: tuple[int, ...]  # in library order
     scaled_abundances: Array  # (prototype, kept)
     cost: float
@@ -55,6 +57,7 @@ class _Search:
         return Choice(kept, scaled_abundances, float((misfit / variance).sum() + prices))
 
     def promising(self, choice: Choice) -> Array:
+        """The spectra outside the set whose addition could lower the cost most."""
         scaled_abundances = np.zeros_like(self.pulls)
         scaled_abundances[:, choice.kept] = choice.scaled_abundances
         gains = entry_gains(scaled_abundances, self.pulls, self.library.gram, len(choice.kept))
@@ -63,10 +66,11 @@ class _Search:
         return np.argsort(-worth, kind="stable")[:_TRIED]
 
     def grown(self, choice: Choice) -> Choice:
+        """The best set with one more spectrum."""
         return _best(*(self.fit({*choice.kept, int(new)}) for new in self.promising(choice)))
 
     def shrunk(self, choice: Choice) -> Choice:
-        """Without the spectra that do not earn their price."""
+        """The set after dropping spectra, one at a time, for as long as that lowers the cost."""
         while len(choice.kept) > 1:
             gram = self.library.gram[np.ix_(choice.kept, choice.kept)]
             losses = exit_losses(choice.scaled_abundances, gram) / self.scene.variance[:, None]
@@ -79,7 +83,7 @@ class _Search:
         return choice
 
     def improved(self, choice: Choice) -> Choice:
-        """One sweep: grow while it pays, and then try to replace each spectrum."""
+        """One sweep: add spectra while the cost falls, and then try to replace each."""
         while len(choice.kept) < self.most:
             larger = self.shrunk(self.grown(choice))
             if larger.cost >= choice.cost:
@@ -99,7 +103,7 @@ def _best(*choices: Choice) -> Choice:
 def choose_spectra(
     library: Library, pixels: Array, noise_sd: float | None, most: int
 ) -> tuple[list[int], float]:
-    """The best set of at most ``most`` that the search finds, and the price of one in a pixel."""
+    """The indices of at most ``most`` spectra, and the ``price`` that ``solve_sparse`` takes."""
     scene = prototypes(library, pixels, None if noise_sd is None else noise_sd**2)
     search = _Search(library, scene, most)
     choice = search.grown(search.fit(set()))

@@ -41,13 +41,14 @@ class PointMaps:
         return on_scores, constant + offset
 
     def solve(self, scores: Array) -> Array:
+        """The best (pixel, endmember) scaled abundances, from (pixel, score) values."""
         mean = affine(scores, *self.to_mean)
         return (
             solve_nonnegative(mean, self.cov[None]) if self.model.constraint.nonnegative else mean
         )
 
     def project(self, strip: Array) -> tuple[Array, Array]:
-        """Scores and leftovers. Invalid pixels get the scores of the centre, and a NaN leftover."""
+        """The projector's ``scores`` and ``left``, with scores of zero at invalid pixels."""
         scores, left = self.projector(strip)
         invalid = np.isnan(left)
         if invalid.any():
@@ -55,7 +56,7 @@ class PointMaps:
         return scores, left
 
     def finish(self, scaled_abundances: Array, scores: Array, left: Array) -> Array:
-        """The layers abundances, rmse and, if it is free, brightness."""
+        """(layer, pixel) abundances, rmse and, if the constraint has one, brightness."""
         scaled = self.model.constraint.has_brightness
         out = np.empty(
             (scaled_abundances.shape[1] + 1 + scaled, len(scaled_abundances)), np.float32
@@ -91,6 +92,7 @@ def _write(
     scaled: bool,
     out: Array,
 ) -> None:
+    """Fill the layers of ``PointMaps.finish``. A NaN in ``left`` spreads to all of them."""
     k = scaled_abundances.shape[1]
     columns = mix_scores.T.copy()
     for n in range(len(scaled_abundances)):
@@ -104,7 +106,7 @@ def _write(
             total += scaled_abundances[n, j]
         blank = 0 * left[n]
         factor, even = 1.0, 0.0
-        if scaled:  # a pixel that no mix can approach is black, and of no material in particular
+        if scaled:  # A pixel whose best mix is black gets equal abundances.
             factor, even = (1 / total, 0.0) if total > 0 else (0.0, 1 / k)
             out[k + 1, n] = total + blank
         for j in range(k):

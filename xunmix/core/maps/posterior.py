@@ -17,7 +17,7 @@ _COVARIANCE_BYTES = 2**20  # of one strip's covariances, which should stay in ca
 
 
 class PosteriorMaps(PointMaps):
-    """Each pixel's posterior mean, spread and interval."""
+    """Each pixel's posterior mean, standard deviation, interval and presence."""
 
     def __init__(
         self,
@@ -41,7 +41,11 @@ class PosteriorMaps(PointMaps):
         self.layers |= {} if check is None else CHECK_LAYERS
 
     def _endmember_cov(self, draws: Array) -> Array:
-        """The covariance that uncertain endmembers add, as a linear function of a_i a_j, i <= j."""
+        """The covariance that uncertain endmembers add to a pixel's abundances a.
+
+        It is linear in the products a_i a_j with i <= j, so this gives a (pair, k * k) matrix.
+        ``draws`` are (draw, endmember, band).
+        """
         k = draws.shape[1]
         shifts = (draws - draws.mean(axis=0)) @ self.model.encoder.T @ self.squares.anchored[0]
         flat = shifts.reshape(len(draws), -1)
@@ -51,7 +55,7 @@ class PosteriorMaps(PointMaps):
         return both.reshape(len(rows), -1)
 
     def gaussians(self, scores: Array) -> tuple[Array, Array, Array]:
-        """Each pixel's anchored mean, its covariance at unit precision, and its precision."""
+        """The ``means``, ``covs`` and ``precision`` that ``condition_on_sum`` takes."""
         covs, precision = self.squares.cov[None], np.ones(len(scores))
         if self.endmember_cov is not None or self.model.tail_dof < math.inf:
             scaled_abundances = self.solve(scores)
@@ -93,7 +97,7 @@ class PosteriorMaps(PointMaps):
         return np.concatenate([layers, self.check(strip, np.isnan(left))])
 
     def summary(self, mean: Array, cov: Array, scores: Array, left: Array) -> Array:
-        """All layers but the check's, from Gaussians that it overwrites."""
+        """All layers but the check's. Overwrites the (pixel, k) and (pixel, k, k) moments."""
         prior, constraint = self.model.prior, self.model.constraint
         if not constraint.nonnegative:
             sd = np.sqrt(np.einsum("nkk->kn", cov))

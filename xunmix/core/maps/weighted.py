@@ -12,7 +12,7 @@ from xunmix.core.numerics.pivoting import solve_nonnegative
 
 
 class WeightedMaps(PosteriorMaps):
-    """A second strip gives each value's noise, which is also all that the check of fit allows."""
+    """Takes a second strip with each value's noise. The check of fit allows no other error."""
 
     def __init__(
         self, model: FittedModel, used: Array, nodata: tuple[float, ...], level: float
@@ -28,7 +28,7 @@ class WeightedMaps(PosteriorMaps):
         return np.concatenate([self.summary(mean, cov, scores, left), checked])
 
     def _values(self, strip: Array, noise: Array, left: Array) -> tuple[Array, Array]:
-        """Values and their inverse variances over the used bands; zeros where there are none."""
+        """(pixel, used band) values and inverse variances, both zero where either is missing."""
         used = self.projector.used
         sd = noise.reshape(len(left), -1)[:, used].astype(float)
         known = (sd > 0) & ~np.isnan(left)[:, None]
@@ -36,7 +36,10 @@ class WeightedMaps(PosteriorMaps):
         return np.where(known, strip.reshape(len(left), -1)[:, used], 0), weights
 
     def _gaussians(self, values: Array, weights: Array, left: Array) -> tuple[Array, ...]:
-        """As ``gaussians``, for noise that is known value by value. Marks pixels that lack it."""
+        """As ``gaussians``, by weighted least squares.
+
+        A pixel with too few weighted bands is marked as invalid in ``left``.
+        """
         endmembers = self.model.vertices
         k, anchor = len(endmembers), self.squares.anchor
         left[np.count_nonzero(weights, axis=1) < min(endmembers.shape)] = np.nan
@@ -51,7 +54,7 @@ class WeightedMaps(PosteriorMaps):
         return np.einsum("nij,nj->ni", covs, pulls), covs, np.ones(len(left))
 
     def _pvalue(self, values: Array, weights: Array, mean: Array, cov: Array) -> Array:
-        """Under such noise the best mix leaves a chi-squared."""
+        """The chance of a larger weighted misfit, which is chi-squared for a true mix."""
         constraint, endmembers = self.model.constraint, self.model.vertices
         scaled_abundances = solve_nonnegative(mean, cov) if constraint.nonnegative else mean
         residual = values - affine(scaled_abundances, endmembers, np.zeros(endmembers.shape[1]))

@@ -1,4 +1,4 @@
-"""Sums of abundances over zones, and how they answer to an error in the endmembers."""
+"""Sums of abundances over zones, and how an error in the endmembers changes them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,11 +16,11 @@ class Sums(NamedTuple):
     """Zones run along the first axis. All but the count are weighted by the pixels' areas."""
 
     count: Array  # type: ignore[assignment]
-    weight: Array
-    total: Array
-    variance: Array
-    held: Array  # of a_i p_j, where p is the presence
-    lost: Array  # of a_j a_i p_l
+    weight: Array  # (zone,): the area
+    total: Array  # (zone, k): of the abundances a
+    variance: Array  # (zone, k): of that total, if the pixels were independent
+    held: Array  # (zone, i, j): of a_i p_j, where p is the presence
+    lost: Array  # (zone, j, i, l): of a_j a_i p_l
 
     @classmethod
     def merged(cls, parts: Sequence["Sums"]) -> "Sums":
@@ -28,7 +28,11 @@ class Sums(NamedTuple):
 
 
 def sum_zones(n_zones: int, respond: bool, *maps: Array) -> Sums:
-    """The (..., 1) zone codes and areas; the (..., k) means; and any sds, then any presences."""
+    """The sums over one tile. ``held`` and ``lost`` are filled only if ``respond``.
+
+    ``maps`` are the (..., 1) zone codes and areas, the (..., k) abundances, and optionally their
+    standard deviations and then their presences.
+    """
     codes, areas, *rest = (each.reshape(-1, each.shape[-1]) for each in maps)
     parts: list[Sums] = []
     for first in range(0, max(len(codes), 1), _STRIP):
@@ -67,10 +71,10 @@ def _sum(
 
 
 def shift_of_totals(sums: Sums, draws: Array) -> Array:
-    """(draw, zone, endmember) changes, for whitened (draw, endmember, band) spectra.
+    """(draw, zone, endmember) changes of the totals, for whitened (draw, k, band) spectra.
 
-    If the endmembers become (I + S) W, a pixel's amounts change by v = -a S where they are present,
-    and its fractions by p_j v_j - a_j sum_l p_l v_l.
+    If the endmembers become (I + S) W, a pixel's scaled abundances change by v = -a S where they
+    are present, and its abundances by p_j v_j - a_j sum_l p_l v_l.
     """
     mean = draws.mean(axis=0, dtype=float)
     shifts = (draws - mean) @ LeastSquares.of(mean).anchored[0]

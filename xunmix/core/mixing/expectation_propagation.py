@@ -1,8 +1,9 @@
-"""Each pixel's posterior over its abundances, by expectation propagation.
+"""Each pixel's posterior over its scaled abundances, by expectation propagation.
 
-The pixel's Gaussian (see ``gaussian``) is multiplied, for each endmember k, by the prior
-``face_weight[k] * delta(a_k) + [a_k > 0]``. Each factor is replaced in turn by the Gaussian that
-matches the mean and variance that it would give. This is exact where one factor is in play.
+The pixel's Gaussian (see ``linear``) is multiplied, for each endmember k, by the prior
+``face_weight[k] * delta(a_k) + [a_k > 0]``. Each such factor is replaced in turn by a site: the
+Gaussian factor that gives the same mean and variance. A site is held as its ``precision`` and its
+``pull``, the precision times the mean. The result is exact where only one factor matters.
 """
 
 import math
@@ -16,25 +17,32 @@ from xunmix.core.numerics.truncated_normal import FAR, positive_part, scaled_mas
 _LANES = 48
 _MOST_SWEEPS = 8
 _SETTLED = 1e-3  # squared change of a mean, in variances
-_NARROWEST = 1e-4  # of a variance: removing a narrower stand-in would lose every digit
+# Least ratio of variances after and before a site. Dividing out a narrower site would lose every
+# digit.
+_NARROWEST = 1e-4
 
 
 class Posterior(NamedTuple):
-    """Moments for each pixel, and each marginal's shape: an atom at zero and a cut normal."""
+    """Each pixel's moments and marginals. A marginal is an atom at zero and a truncated normal."""
 
-    mean: Array
-    cov: Array
-    presence: Array
-    location: Array  # of the normal, in its own standard deviations
-    width: Array
-    log_mass: Array  # what the prior's factors leave of the Gaussian
+    mean: Array  # (pixel, endmember)
+    cov: Array  # (pixel, endmember, endmember)
+    presence: Array  # (pixel, endmember): the mass that is not in the atom
+    location: Array  # (pixel, endmember): the normal's mean over its width
+    width: Array  # (pixel, endmember): its standard deviation before truncation
+    log_mass: Array  # (pixel,): log of the integral of the Gaussian times the factors
 
 
 @kernel
 def condition_on_sum(
     means: Array, covs: Array, precision: Array, anchor: float, brightness_sd: float
 ) -> tuple[Array, Array, Array]:
-    """Anchored moments to each pixel's Gaussian, and the log weight of its sum."""
+    """Replace the anchor (see ``LeastSquares``) by the prior on the sum, for each pixel.
+
+    ``means`` are (pixel, k), ``covs`` are (1, k, k) or (pixel, k, k) at unit precision, and
+    ``precision`` is (pixel,). Returns the means, the covariances, and the log likelihood of each
+    sum.
+    """
     n_pixels, size = means.shape
     mean, cov = np.empty((n_pixels, size)), np.empty((n_pixels, size, size))
     log_weight, with_sum = np.empty(n_pixels), np.empty(size)
@@ -64,7 +72,11 @@ def condition_on_sum(
 
 @helper
 def _shift(mean: Array, cov: Array, k: int, by: Array, widen: Array, column: Array) -> None:
-    """Add ``by`` to the mean of abundance k and ``widen`` to its variance; the others follow."""
+    """Add ``by`` to the mean of abundance k and ``widen`` to its variance, in every lane.
+
+    The other abundances follow by their regression on it. ``mean`` is (k, lane), and ``cov`` is (k,
+    k, lane), of which only the lower triangle is kept.
+    """
     size, lanes = mean.shape
     for p in range(lanes):
         column[size, p] = 1 / max(cov[k, k, p], 1e-300)
@@ -84,10 +96,10 @@ def _shift(mean: Array, cov: Array, k: int, by: Array, widen: Array, column: Arr
 def _tilt(
     now: float, variance: float, precision: float, pull: float, face_weight: float
 ) -> tuple[float, float, float, float, float]:
-    """Take a factor's stand-in out of a marginal, and put the true factor in.
+    """Divide a site out of a marginal, and multiply the true factor in.
 
-    Returns the mean and sd without the factor; then with it the presence, the mean, and the
-    variance over that without it.
+    Returns the mean and standard deviation of the cavity, which is the marginal without the site.
+    Then, for the tilted distribution: the presence, the mean, and the variance over the cavity's.
     """
     growth = 1 / max(1 - precision * variance, 1e-14)
     free_mean, sd = growth * (now - pull * variance), math.sqrt(variance * growth)
@@ -99,10 +111,10 @@ def _tilt(
 
 @helper
 def _safe_ratio(ratio: float, new_mean: float, free_mean: float) -> float:
-    """Narrow a stand-in until it neither widens the Gaussian nor pulls it below zero.
+    """Limit a ratio of variances, so that the site has neither negative precision nor mean.
 
-    Either would make the updates swing without end between two materials that are much alike.
-    The variance that this withholds is given back after the last sweep.
+    Either would make the updates oscillate between two similar materials. The variance that this
+    withholds is added back after the last sweep.
     """
     if new_mean < ratio * free_mean:
         ratio = new_mean / free_mean
@@ -111,6 +123,7 @@ def _safe_ratio(ratio: float, new_mean: float, free_mean: float) -> float:
 
 @helper
 def _is_idle(now: float, variance: float, precision: float) -> bool:
+    """Whether an abundance has no site yet, and lies too far above zero to need one."""
     return precision == 0 and not (now < 0 or now * now < FAR * FAR * variance)
 
 
@@ -118,7 +131,10 @@ def _is_idle(now: float, variance: float, precision: float) -> bool:
 def _propagate(
     means: Array, covs: Array, face_weight: Array, presence: Array, location: Array, width: Array
 ) -> Array:
-    """Pixels go in batches along the last axis, so that the updates run in SIMD lanes."""
+    """Overwrite ``means`` and ``covs``, fill the marginals' arrays, and return ``log_mass``.
+
+    Pixels go in batches along the last axis, so that the updates run in SIMD lanes.
+    """
     n_pixels, size = means.shape
     log_mass = np.empty(n_pixels)
     mean, cov = np.empty((size, _LANES)), np.empty((size, size, _LANES))
@@ -175,7 +191,7 @@ def _propagate(
                 mass, fall = scaled_mass(-free_mean / sd, math.inf)
                 product *= mass * sd / (present * math.sqrt(variance))
                 exponent += 0.5 * (pull[k, p] - precision[k, p] * now) * (means[n, k] - free_mean)
-                # The second term is zero once settled, and takes back what an unsettled one adds.
+                # The second term is zero at convergence, and otherwise offsets the site's error.
                 exponent -= fall + 0.5 * (new_mean - now) ** 2 / max(variance, ratio * sd * sd)
             log_mass[n] = exponent + math.log(max(product, 1e-300))
         by[:] = 0.0

@@ -1,7 +1,8 @@
-"""What a pixel says about its abundances before they are held non-negative: a Gaussian.
+"""Linear mixing: the Gaussian that a pixel gives its abundances before they are bounded at zero.
 
-For whitened endmembers B and a pixel z it is exp(-u |z - aB|^2 / 2) N(sum(a); 1, s^2), where u is
-the pixel's precision and s is ``brightness_sd``. Zero is the sum to one, and infinity a free sum.
+For whitened endmembers B and a pixel z, the scaled abundances a have the density exp(-u |z - aB|^2
+/ 2) N(sum(a); 1, s^2). Here u is the pixel's precision and s is ``brightness_sd``: zero holds the
+sum at one, and infinity leaves it free.
 """
 
 from dataclasses import dataclass
@@ -46,15 +47,15 @@ def residuals(pixels: Array, endmembers: Array, brightness_sd: float) -> Array:
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """The part that all pixels share.
+    """The part of the Gaussian that all pixels share, before the prior on the sum.
 
-    B B' alone is singular for a black endmember or for centred spectra, so it is inverted with an
-    ``anchor``: a provisional observation of the sum, which conditioning on the sum takes back out.
+    B B' is singular for a black endmember or for centred spectra. It is therefore inverted with an
+    anchor: a made-up observation that the sum is one, which ``given_sum`` removes again.
     """
 
-    endmembers: Array
-    anchor: float
-    cov: Array
+    endmembers: Array  # (endmember, band), whitened
+    anchor: float  # the precision of that observation; zero where B B' is regular
+    cov: Array  # (endmember, endmember), with the anchor
 
     @classmethod
     def of(cls, endmembers: Array) -> "LeastSquares":

@@ -10,7 +10,10 @@ from xunmix.core.numerics.truncated_normal import FAR, log_cdf, positive_part, u
 
 @helper
 def _quantile(tail: float, present: float, z: float, log_slab: float) -> float:
-    """The value with this mass above it, of an atom at zero and N(z, 1) cut to positive values."""
+    """The value with mass ``tail`` above it, for an atom at zero plus N(z, 1) truncated there.
+
+    ``present`` is the mass outside the atom, and ``log_slab`` is log Phi(z).
+    """
     if tail >= present:
         return 0.0
     if z < -30:
@@ -28,10 +31,11 @@ def summarise(
     level: float,
     normalised: bool,
 ) -> Array:
-    """Rows of standard deviations, lower bounds, upper bounds and presences.
+    """(4 k, pixel) standard deviations, lower bounds, upper bounds and presences.
 
-    The means are corrected in place to each marginal's own. Fractions, a / sum(a), keep the shape
-    of a's marginal, and take their variance from a linear expansion.
+    The arrays are those of ``Posterior``, and ``mean`` is corrected in place to each marginal's
+    own. If ``normalised``, the rows describe a / sum(a), which keeps the shape of a's marginal and
+    takes its variance from the delta method.
     """
     n_pixels, size = mean.shape
     out = np.empty((4 * size, n_pixels), np.float32)

@@ -20,7 +20,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
 @dataclass(frozen=True)
 class AbundancePrior:
-    face_weight: Array
+    face_weight: Array  # (endmember,): the weight of being absent from a pixel
     brightness_sd: float
 
     @cached_property
@@ -32,7 +32,7 @@ class AbundancePrior:
         return math.log(self._counts @ self.face_volumes(0))
 
     def absent_share(self) -> Array:
-        """The chance that a pixel lacks each endmember."""
+        """The (endmember,) chance that a pixel lacks each endmember."""
         volumes = self.face_volumes(0)
         others = np.where(np.eye(len(self.face_weight), dtype=bool), 0.0, self.face_weight)
         lacking = _symmetric_sums(others)[:, :-1] @ volumes[1:]
@@ -43,7 +43,10 @@ class AbundancePrior:
         return float(self._counts @ self.face_volumes(2) / (self._counts @ self.face_volumes(0)))
 
     def mean_sum(self) -> float:
-        """Above one, since a brighter pixel has more room on its face. One if the sum is free."""
+        """The expected sum(a), or one if the sum is fixed or free.
+
+        It exceeds one, because a face's volume grows with the sum.
+        """
         if not 0 < self.brightness_sd < math.inf:
             return 1.0
         return 1 + float(
@@ -55,7 +58,10 @@ class AbundancePrior:
         return _face_volumes(len(self.face_weight), float(self.brightness_sd))[power]
 
     def matching(self, absent: Array | None, shade: float | None) -> "AbundancePrior":
-        """A prior nearer to these shares of absence and this mean square shade, where given."""
+        """A few damped steps toward a target ``absent_share`` and ``mean_square_shade``.
+
+        A target of None leaves its parameter as it is.
+        """
         prior = self
         if absent is None and shade is None:
             return prior
@@ -74,7 +80,7 @@ class AbundancePrior:
 
 @lru_cache(maxsize=64)
 def _face_volumes(k: int, brightness_sd: float) -> Array:
-    """For the powers 0, 1 and 2."""
+    """(power, number absent): ``face_volumes`` for the powers 0, 1 and 2, by quadrature."""
     orders, brightness_sd = np.arange(k - 1, -1, -1), max(brightness_sd, 1e-12)
     low, high = max(-1 / brightness_sd, -7), 7 + math.sqrt(k)
     z = low + (high - low) * (_NODES + 1) / 2
@@ -88,7 +94,7 @@ def _face_volumes(k: int, brightness_sd: float) -> Array:
 
 
 def _symmetric_sums(values: Array) -> Array:
-    """Sums of the products of 0, 1, ... k of the values along the last axis."""
+    """The elementary symmetric polynomials of degree 0 to k of (..., k) values."""
     sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
     sums[..., 0] = 1
     for k in range(values.shape[-1]):

@@ -13,15 +13,18 @@ from xunmix.core.numerics.linalg import principal_axes
 class VolumePenalty:
     """gamma J, where J is the determinant or, if ``logarithmic``, its logarithm."""
 
-    left: Array
-    right: Array | None  # None is the identity
+    left: Array  # L, (row, endmember): the identity, or differences of endmembers
+    right: Array | None  # R, (band, column): a projection, or None for the identity
     ridge: float
     logarithmic: bool
     log_gamma: float = -math.inf  # J spans too many orders of magnitude to keep gamma itself
 
     @classmethod
     def named(cls, name: str, k: int, pixels: Array) -> "VolumePenalty":
-        """The measure for pixels in units of the noise, whose variance is log-det's delta."""
+        """The measure of that name, for (pixel, band) values in units of the noise.
+
+        In those units log-det's ridge, which is the noise's variance, is one.
+        """
         if name in ("parallelepiped", "logdet"):
             return cls(np.eye(k), None, float(name == "logdet"), name == "logdet")
         # det([1; U'(W - mean)]) is the determinant of the edges, projected on U.
@@ -59,5 +62,5 @@ class VolumePenalty:
 
 
 def edges(k: int) -> Array:
-    """Takes k vertices to the edges from the first."""
+    """The (k - 1, k) matrix that takes vertices to the edges from the first."""
     return np.eye(k)[1:] - np.eye(k)[0]

@@ -1,10 +1,11 @@
-"""The solver for many spectra of which each pixel holds few.
+"""Non-negative least squares for many spectra, of which a pixel holds few.
 
-``solver`` factors the set of zeros, which is small when most endmembers are present. Here the set
-of spectra in use is factored instead. It grows by one at a time (Lawson and Hanson, 1974), so the
-spectra need not be independent, and each step adds just one row to the factor.
+``pivoting`` factors the set of zeros, which is small when most endmembers are present. Here the set
+of spectra in use, the members, is factored instead. It grows by one at a time (Lawson and Hanson,
+1974), so the spectra need not be independent, and each step adds one row to the factor.
 
-Throughout, a pixel's amounts a >= 0 minimise ``a @ gram @ a - 2 a @ pulls``.
+Throughout, a pixel's solution a >= 0 minimises ``a @ gram @ a - 2 a @ pulls``. ``gram`` holds the
+(spectrum, spectrum) inner products, and ``pulls`` the (pixel, spectrum) ones.
 """
 
 import math
@@ -20,7 +21,7 @@ _ROUNDING = 1e-13
 
 @kernel
 def solve_few(pulls: Array, gram: Array) -> Array:
-    """The best amounts for each row of ``pulls``."""
+    """The (pixel, spectrum) solutions."""
     size = len(gram)
     solved = np.zeros((len(pulls), size))
     members, factor = np.empty(size, np.int64), np.empty((size, size))
@@ -44,7 +45,7 @@ def solve_few(pulls: Array, gram: Array) -> Array:
                 _solve_from(changed, count, pull, members, factor, halfway, target)
                 changed = _advance(solution, target, count)
                 if changed >= 0:
-                    if members[changed] == new:  # only rounding turns it away as soon as it enters
+                    if members[changed] == new:  # It left at once, which is rounding: do not retry.
                         least[new] = np.inf
                     count -= 1
                     for i in range(changed, count):
@@ -57,7 +58,7 @@ def solve_few(pulls: Array, gram: Array) -> Array:
 
 @helper
 def _steepest(fall: Array, least: Array, per_length: Array) -> int:
-    """The spectrum along which the misfit falls fastest, or -1 if none by more than its least."""
+    """The spectrum along which the misfit falls fastest, or -1 if no fall exceeds ``least``."""
     best, steepest = -1, 0.0
     for j in range(len(fall)):
         slope = (fall[j] - least[j]) * per_length[j]
@@ -70,7 +71,10 @@ def _steepest(fall: Array, least: Array, per_length: Array) -> int:
 def _solve_from(
     first: int, count: int, pull: Array, members: Array, factor: Array, halfway: Array, out: Array
 ) -> None:
-    """The members' amounts with no bound. ``halfway`` keeps the forward pass before ``first``."""
+    """Write the members' unconstrained solution to ``out``.
+
+    ``halfway`` holds the forward substitution, of which the entries before ``first`` are reused.
+    """
     for i in range(first, count):
         value = pull[members[i]]
         for p in range(i):
@@ -86,7 +90,7 @@ def _solve_from(
 
 @helper
 def _advance(solution: Array, target: Array, count: int) -> int:
-    """Move toward the target until an amount reaches zero, and give its place; -1 on arrival."""
+    """Move toward ``target`` until a member reaches zero. Returns its place, or -1 if none does."""
     step, leaving = 1.0, -1
     for i in range(count):
         if target[i] <= 0 and solution[i] <= step * (solution[i] - target[i]):
@@ -100,7 +104,7 @@ def _advance(solution: Array, target: Array, count: int) -> int:
 def _falls(
     pull: Array, gram: Array, members: Array, solution: Array, count: int, fall: Array
 ) -> None:
-    """Half the rate at which each spectrum would lower the misfit."""
+    """Write the negative gradient, ``pull - gram @ a``, to ``fall``. It is zero for the members."""
     for j in range(len(pull)):
         fall[j] = pull[j]
     for i in range(count):
@@ -113,6 +117,7 @@ def _falls(
 
 @helper
 def _factor_members(gram: Array, solution: Array, members: Array, factor: Array) -> int:
+    """List the spectra that one pixel's solution uses, factor them, and return their count."""
     count = 0
     for j in range(len(gram)):
         if solution[j] > 0:
@@ -124,7 +129,7 @@ def _factor_members(gram: Array, solution: Array, members: Array, factor: Array)
 
 @kernel
 def exit_losses(solution: Array, gram: Array) -> Array:
-    """How much the misfit would grow without each spectrum in use; infinity for the others."""
+    """(pixel, spectrum): the misfit's growth without each member; infinity for other spectra."""
     size = len(gram)
     losses = np.empty((len(solution), size))
     members = np.empty(size, np.int64)
@@ -147,7 +152,10 @@ def exit_losses(solution: Array, gram: Array) -> Array:
 
 @kernel
 def entry_gains(solution: Array, pulls: Array, gram: Array, deepest: int) -> Array:
-    """The most that each spectrum could lower the misfit. At most ``deepest`` are in use."""
+    """(pixel, spectrum): the most that adding each spectrum could lower the misfit.
+
+    ``deepest`` is an upper bound on the number of members in any pixel.
+    """
     size = len(gram)
     gains = np.empty((len(solution), size))
     members = np.empty(size, np.int64)

@@ -19,7 +19,11 @@ def rms(values: Array) -> float:
 
 
 def principal_axes(values: Array) -> tuple[Array, Array]:
-    """Mean squares and directions (rows) about the origin, largest first."""
+    """The eigenvalues (band,) and eigenvectors (rows) of the uncentred second moments.
+
+    ``values`` are (pixel, band). The largest comes first, and each axis has its largest entry
+    positive.
+    """
     eigenvalues, axes = np.linalg.eigh(values.T @ values / len(values))
     axes = axes[:, ::-1].T
     signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])

@@ -22,7 +22,7 @@ class Diagnostics(NamedTuple):
 
 
 def diagnose(draws: Array) -> Diagnostics:
-    """A quantity that never changes, as in a fixed endmember, counts as independent draws."""
+    """R-hat and both sample sizes. A constant, as in a fixed endmember, counts as converged."""
     n_chains, n_draws, *shape = draws.shape
     half = n_draws // 2
     halves = np.concatenate([draws[:, :half], draws[:, n_draws - half :]])
@@ -60,7 +60,7 @@ def _ranks(series: Array) -> Array:
 
 
 def _variances(chains: Array) -> tuple[Array, Array]:
-    """Within the chains, and in all."""
+    """The within-chain and the pooled variance of (quantity, chain, draw) values."""
     length = chains.shape[2]
     within = chains.var(axis=2, ddof=1).mean(axis=1)
     return within, within * (length - 1) / length + chains.mean(axis=2).var(axis=1, ddof=1)
@@ -72,7 +72,7 @@ def _rhat(chains: Array) -> Array:
 
 
 def _ess(chains: Array) -> Array:
-    """By Geyer's initial monotone sequence."""
+    """The effective sample size of (quantity, chain, draw) values, by Geyer's monotone sequence."""
     _, n_chains, length = chains.shape
     within, overall = _variances(chains)
     size = fft.next_fast_len(2 * length, real=True)

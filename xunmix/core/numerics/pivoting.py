@@ -1,8 +1,9 @@
-"""The exact solver: the nearest non-negative point to a Gaussian's mean, in its own metric.
+"""Non-negative least squares for a few endmembers, of which a pixel holds most.
 
-Every constraint reduces to this. A sum to one, or a prior on the sum, is already in the mean and
-covariance. With Z the abundances held at zero, a = mean - cov[:, Z] cov[Z, Z]^-1 mean[Z], and
-block principal pivoting (Judice and Pires, 1994) finds Z.
+The task is posed as the non-negative point nearest to a Gaussian's mean, in its own metric. A sum
+to one, or a prior on the sum, is already in that mean and covariance. With Z the abundances held at
+zero, a = mean - cov[:, Z] cov[Z, Z]^-1 mean[Z], and block principal pivoting (Judice and Pires,
+1994) finds Z.
 """
 
 import numpy as np
@@ -15,7 +16,10 @@ _ROUNDING = 1e-12
 
 @helper
 def factor_zeros(cov: Array, is_zero: Array, zeros: Array, factor: Array) -> int:
-    """List the zero set, and factor its covariance. The diagonal holds reciprocals."""
+    """Write the indices where ``is_zero`` to ``zeros``, and return how many there are.
+
+    ``factor`` gets the ``cholesky_rows`` of their covariance. ``zeros`` needs one spare entry.
+    """
     count = 0
     for k in range(len(is_zero)):
         zeros[count] = k
@@ -28,7 +32,10 @@ def factor_zeros(cov: Array, is_zero: Array, zeros: Array, factor: Array) -> int
 def pin_zeros(
     values: Array, cov: Array, zeros: Array, count: int, factor: Array, pull: Array
 ) -> None:
-    """Condition ``values`` in place on being zero there. ``pull`` gets the multipliers."""
+    """Condition the (k,) ``values`` in place on being zero at the first ``count`` of ``zeros``.
+
+    ``pull`` gets the Lagrange multipliers. A negative one means that its abundance should be freed.
+    """
     for i in range(count):
         value = -values[zeros[i]]
         for p in range(i):
@@ -48,7 +55,7 @@ def pin_zeros(
 
 @kernel
 def solve_nonnegative(means: Array, covs: Array) -> Array:
-    """Solve for each row of ``means``. ``covs`` holds one covariance for all, or one for each."""
+    """The (pixel, k) solutions for (pixel, k) means. ``covs`` is (1, k, k) or (pixel, k, k)."""
     n_pixels, size = means.shape
     solved = np.empty((n_pixels, size))
     is_zero, zeros = np.empty(size, np.bool_), np.empty(size + 1, np.int64)
@@ -85,7 +92,7 @@ def solve_nonnegative(means: Array, covs: Array) -> Array:
             if patience >= 0:
                 for k in range(size):
                     is_zero[k] ^= wrong[k]
-            else:  # one swap at a time cannot cycle
+            else:  # Swapping one at a time is slower, but cannot cycle.
                 is_zero[last] ^= wrong[last]
         for k in range(size):
             solved[n, k] = 0.0 if point[k] < 0 else point[k]
@@ -94,7 +101,7 @@ def solve_nonnegative(means: Array, covs: Array) -> Array:
 
 @kernel
 def face_covariances(cov: Array, is_zero: Array) -> Array:
-    """For each row of ``is_zero``, the covariance once those abundances are held at zero."""
+    """(pixel, k, k): the (k, k) ``cov``, given that the (pixel, k) ``is_zero`` are held at zero."""
     n_faces, size = is_zero.shape
     result = np.empty((n_faces, size, size))
     zeros, factor, pull = np.empty(size + 1, np.int64), np.empty((size, size)), np.empty(size)

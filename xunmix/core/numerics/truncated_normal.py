@@ -8,7 +8,7 @@ from scipy.special import erfcx
 from xunmix.core.numerics.jit import helper
 
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
-# Beyond this many standard deviations a wall holds back less than 1e-9 of the mass.
+# Truncating beyond this many standard deviations removes less than 1e-9 of the mass.
 FAR = 6.0
 
 _TABLE_END, _TABLE_STEPS = 8.0, 64

@@ -1,4 +1,8 @@
-"""One pass over pixels in any memory layout: validity, scores on a basis, and what is left."""
+"""One pass over pixels in any memory layout: validity, scores on a basis, and the residual.
+
+Throughout the map kernels, ``scores`` are a pixel's coordinates on the basis, and ``left`` is the
+squared length of what the basis leaves. A NaN in ``left`` marks an invalid pixel.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,19 +21,20 @@ _PACKED = 8 * LANES  # pixels copied at a time, to panels with a row of lanes fo
 _ROWS = 4  # scores summed at a time, which is what the registers hold
 _SUMMED = 32  # bands in a partial sum: one long sum would gather more rounding error
 _LARGEST_ENERGY = 1e24
-# Below this share of a pixel's energy, the remainder would drown in float32 rounding.
+# A residual below this share of the pixel's squared length is lost in float32 rounding when it is
+# found by subtraction, so it is computed again in float64.
 _CANCELLATION = 1e-4
 
 
 class _Terms(NamedTuple):
-    """A projector over its used bands. All but ``basis`` are in the pixels' precision."""
+    """A projector as the kernel takes it. All but ``basis`` are in the pixels' precision."""
 
-    bands: Array
-    basis: Array
-    gain: Array
-    shift: Array
+    bands: Array  # indices of the used bands
+    basis: Array  # (score, used band)
+    gain: Array  # (1,): the inverse of the unit
+    shift: Array  # (used band,): minus the centre, in that unit
     weights: Array  # (group, band, score in group), with zeros to fill the last group
-    fills: Array
+    fills: Array  # values that stand for no data
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,9 @@ class Projector:
     """Maps a pixel x to ``basis @ ((x - centre) / unit)`` over the used bands."""
 
     basis: Array  # (score, band) orthonormal rows, zero on unused bands
-    centre: Array
-    unit: float
-    used: Array
+    centre: Array  # (band,), subtracted first to keep float32's digits
+    unit: float  # a power of two near the size of the values
+    used: Array  # (band,) booleans
     nodata: tuple[float, ...]
 
     @classmethod
@@ -141,6 +146,12 @@ def _as_runs(strip: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
 def _project(
     flat: Array, shape: tuple, steps: tuple, terms: _Terms, scores: Array, left: Array
 ) -> None:
+    """Fill ``scores`` and ``left`` for the pixels that ``_as_runs`` describes.
+
+    Pixels are copied to panels with one pixel in each SIMD lane, so that every layout takes the
+    same arithmetic. ``sums`` has a row for each score, then the squared length, minimum and
+    maximum.
+    """
     n_runs, length, n_bands = shape
     run_step, pixel_step, band_step = steps
     panels = np.zeros(n_bands * _PACKED, flat.dtype)

@@ -9,14 +9,14 @@ from xunmix.core.numerics.linalg import principal_axes
 
 _FEWEST, _MOST = 8, 48  # pixels of one rare material
 _MOST_MATERIALS = 4
-_NOVEL = 1.5  # times the distance that one in a hundred of the sample reaches
+_NOVEL = 1.5  # times the 99th percentile of the sample's squared distance
 _MIDDLE_PIXELS = 4096
 _MOST_COMPARED, _COMPARED_AT_ONCE = 6144, 512
 _ALIKE = 0.85  # cosine between departures
 
 
 def rare_pixels(uniform: Array, standouts: Array) -> Array:
-    """Rows of ``standouts`` that lie far from the sample, and close to one another."""
+    """Rows of ``standouts`` far from ``uniform`` and like one another. Both are (pixel, band)."""
     if len(standouts) < _FEWEST or len(uniform) < 2 * uniform.shape[1]:
         return np.empty(0, int)
     usual = uniform[:_MIDDLE_PIXELS]

@@ -107,7 +107,7 @@ def _gaps(source: np.ndarray) -> np.ndarray:
     too_long = steps > _GAP_SHARE * size
     if steps.size < 3:
         return too_long
-    # Either side may vouch for a step, since laboratory spectra change their spacing.
+    # A step is usual if it matches those on either side: laboratory spectra change their spacing.
     reach = 8
     padded = np.pad(steps, reach, mode="reflect")
     usual = np.median(sliding_window_view(padded, reach), axis=1)
@@ -145,7 +145,7 @@ def _extra_spread(
     target_widths: np.ndarray | None,
     coincides: np.ndarray,
 ) -> np.ndarray:
-    """The standard deviation of the blur that the samples still lack, for each target band."""
+    """For each target band, the standard deviation of the smoothing that the samples lack."""
     inside = (target >= source[0]) & (target <= source[-1])
     step = _spacing(source, target)
     has = step if source_widths is None else np.interp(target, source, source_widths)
@@ -159,7 +159,7 @@ def _extra_spread(
     )
     if unproven and coincides[inside].all():
         return np.zeros(target.size)
-    variance = (wanted**2 - has**2) / _FWHM_PER_SD**2 - step**2 / 6  # the lines blur too
+    variance = (wanted**2 - has**2) / _FWHM_PER_SD**2 - step**2 / 6  # Interpolation smooths too.
     return np.sqrt(np.where(inside & (variance > 0), variance, 0.0))
 
 

@@ -1,7 +1,7 @@
-"""A bounded summary of a cube's pixels that is the same however the cube is cut up.
+"""A subsample of a cube's pixels, of bounded size, that is the same however the cube is chunked.
 
-It has a uniform part, chosen by a hash of each pixel's position, and the pixels that stand out
-most from a small pilot sample, which keep a rare material from being lost.
+It has a uniform part, chosen by a hash of each pixel's position. It also has standouts: the pixels
+that differ most from a small pilot sample, which keep a rare material from being missed.
 """
 
 from dataclasses import dataclass
@@ -20,18 +20,18 @@ _PILOT_AXES = 10
 _DIRECTION_BITS = 10
 _PER_DIRECTION = 12
 _FEWEST_FOR_PILOT = 32
-# A pixel is nothing new unless it is this many times as far out as the pilot's typical one: over
-# all bands, or along the pilot's axes, where a rare material lies if the pilot touched it.
+# A standout's squared distance is at least this many times the typical one: over all bands, or
+# along the pilot's principal axes, where a rare material lies if the pilot held some of it.
 _FAR, _FAR_ALONG_AXES = 2, 5
 
 
 class Picks(NamedTuple):
-    """Pixels that compete within their group: the lowest ranks stay."""
+    """Candidate pixels, one in each row. Within a group, those of lowest rank are kept."""
 
-    position: Array
+    position: Array  # in the flattened cube
     group: Array
     rank: Array
-    values: Array
+    values: Array  # (pixel, band), as stored
 
     def best(self, most: int) -> "Picks":
         rows = _lowest(self.position, self.group, self.rank, most)
@@ -48,8 +48,8 @@ class Pilot:
     """Scores a pixel by its Mahalanobis distance from a few of the cube's pixels."""
 
     projector: Projector
-    eigenvalues: Array
-    rest: float
+    eigenvalues: Array  # variances along the first principal axes
+    rest: float  # mean variance along the other axes
 
     @classmethod
     def of(cls, pixels: Array, good: Array, nodata: tuple[float, ...]) -> "Pilot | None":
@@ -73,7 +73,10 @@ class Pilot:
         )
 
     def __call__(self, strip: Array) -> tuple[Array, Array]:
-        """Each pixel's direction of departure, and its distance; zero if it is usual or invalid."""
+        """Each pixel's group and squared distance. The distance is zero unless it stands out.
+
+        The group encodes the pixel's direction, as the signs of a few random projections.
+        """
         scores, left = self.projector(strip)
         within, off = scores[:, : len(self.eigenvalues)], scores[:, len(self.eigenvalues) :]
         with np.errstate(all="ignore"):
@@ -91,7 +94,7 @@ class Summariser:
     nodata: tuple[float, ...]
     good: Array
     seed: int
-    share: float  # of the pixels, whose hashes make them candidates
+    share: float  # a pixel is a candidate if its hash is below this
     size: int
     pilot: Pilot | None = None  # without one there are no standouts
 
@@ -136,6 +139,7 @@ def _has_data(values: Array, good: Array, nodata: tuple[float, ...]) -> Array:
 
 
 def _lowest(position: Array, group: Array, rank: Array, most: int) -> Array:
+    """The rows of the ``most`` lowest ranks in each group. Position breaks ties."""
     order = np.lexsort((position, rank, group))
     place = np.arange(len(order)) - np.searchsorted(group[order], group[order])
     return order[place < most]

@@ -22,6 +22,7 @@ def is_flat_fill(value: float) -> bool:
 
 @kernel
 def _flat_fills(pixels: Array) -> Array:
+    """Which (pixel, band) rows hold one padding value in every band that is not NaN."""
     flat = np.zeros(len(pixels), np.bool_)
     for n in range(len(pixels)):
         value = np.nan

@@ -11,7 +11,10 @@ _SWEEPS = 3
 
 
 def draw_abundances(model: FittedModel, scores: Array, rng: np.random.Generator) -> Array:
-    """(draw, endmember, pixel) fractions, for whitened scores and each of the model's draws."""
+    """(draw, endmember, pixel) abundances of whitened (pixel, score) values.
+
+    One chain runs a few sweeps under each of the model's draws of the endmembers.
+    """
     k, size = model.whitened.shape
     shape = shape_prior(k, size, shaded=True)
     prior, draws = model.prior, model.vertex_draws

@@ -14,15 +14,15 @@ from xunmix.core.posterior.moves.workspace import lines_of, priors_of
 from xunmix.core.posterior.target import Target, Tuning, Unknowns
 
 MOVES = ("fast", "gibbs")
-_FACE_WEIGHT_SCANS = 20  # the weights lean on one another, and a scan costs next to nothing
+_FACE_WEIGHT_SCANS = 20  # the weights are correlated, and a scan is cheap
 
 
 class Trace(NamedTuple):
     """Draws along the first axis, or along the second where chains are stacked."""
 
-    endmembers: Array
-    variance: Array
-    face_weight: Array
+    endmembers: Array  # (draw, endmember, score)
+    variance: Array  # (draw,)
+    face_weight: Array  # (draw, endmember)
 
 
 def dispersed_state(target: Target, rng: np.random.Generator) -> Unknowns:
@@ -31,7 +31,7 @@ def dispersed_state(target: Target, rng: np.random.Generator) -> Unknowns:
     k, n_pixels = len(reference), len(target.scores)
     abundance_noise_sd = math.sqrt(np.diag(Estimator.of(reference, 0).cov).mean().clip(0))
     scale = min(2 * (math.sqrt(abundance_noise_sd * k / n_pixels) + k / n_pixels), 0.1)
-    if target.face_weight.any():  # pixels that are left far from their facet never find it again
+    if target.face_weight.any():  # Pixels left far from their facet would never return to it.
         scale = min(scale, abundance_noise_sd / 2)
     shift = rng.normal(0, scale / math.sqrt(k), (k, k)) @ (reference - reference.mean(axis=0))
     shift[: target.n_fixed] = 0
@@ -88,6 +88,7 @@ class Chain:
             self.sweep(rate)
 
     def sweep(self, adaptation: float = 0.0) -> None:
+        """Make each move once. ``adaptation`` is the rate at which the tuning learns."""
         target, state = self.target, self.state
         pulls = state.endmembers @ target.scores.T
         gram = state.endmembers @ state.endmembers.T

@@ -19,11 +19,12 @@ MOST_RHAT, LEAST_ESS = 1.01, 400
 MOST_SWEEPS = 4800  # of each chain, when the run decides its own length
 WARM_UP = 60
 _FIRST_DRAWS, _MORE_DRAWS, _MOST_DRAWS = 300, 100, 600
-_TASK_WORK = 3e6  # pixels times endmembers times sweeps: about a second, so that Ctrl-C is prompt
+# Pixels times endmembers times sweeps in one task: about a second, so that Ctrl-C is prompt.
+_TASK_WORK = 3e6
 
 
 class ChainState(NamedTuple):
-    """Where a chain stands, and what it drew on its way there."""
+    """A chain between two tasks, with the draws of the last one."""
 
     state: Unknowns
     tuning: Tuning | None
@@ -37,7 +38,10 @@ Runner = Callable[[Target, Sequence[ChainState], bool, int, int], Sequence[Chain
 def advance(
     target: Target, chain_state: ChainState, fast: bool, n_draws: int, sweeps_each: int
 ) -> ChainState:
-    """With ``sweeps_each`` zero, warm up. The bout is copied, so a lost task can be run again."""
+    """Run one chain for ``n_draws``, or warm it up if ``sweeps_each`` is zero.
+
+    The state is copied first, so that a scheduler can run a lost task again.
+    """
     chain = Chain(target, *copy.deepcopy(chain_state[:2]), fast)
     with one_blas_thread():
         if not sweeps_each:
@@ -99,13 +103,14 @@ class Run:
         return 0 if self.trace is None else self.trace.variance.shape[1] * self.sweeps_each
 
     def _portions(self, count: int) -> list[int]:
+        """Split a number of draws into tasks of bounded work."""
         work = len(self.target.scores) * len(self.target.reference) * self.sweeps_each
         most = max(int(_TASK_WORK / work), 1)
         return [min(most, count - done) for done in range(0, count, most)]
 
 
 def in_plane(endmembers: Array, target: Target) -> Array:
-    """Each drawn vertex as a mix of the reference's, which is where a chain is slow."""
+    """(..., k, k): drawn endmembers as mixes of the reference's, where chains are slowest."""
     return Estimator.of(target.reference, np.inf if target.brightness_sd else 0).mean(endmembers)
 
 

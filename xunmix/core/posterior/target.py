@@ -1,8 +1,9 @@
-"""The distribution that the chain samples, and the chain's state.
+"""The distribution that a chain samples, its unknowns, and the tuning of its moves.
 
-scores[n] ~ N(amounts[:, n] @ B, variance / precision[n]); precision[n] ~ Gamma(nu / 2, nu / 2);
-amounts as in ``core.prior``; and B under the product of a volume penalty, a base prior and the
-bounds ``B @ basis + offset >= 0``.
+With B the (endmember, score) endmembers and a_n the scaled abundances of pixel n, scores[n] ~ N(a_n
+@ B, variance / precision[n]) and precision[n] ~ Gamma(nu / 2, nu / 2), where nu is ``tail_dof``.
+The prior of a_n is that of ``mixing.prior``. The prior of B is the product of a volume penalty, a
+base prior and the bounds ``B @ basis + offset >= 0``.
 """
 
 import math
@@ -18,10 +19,13 @@ _ACCEPTANCE = 0.6
 
 @dataclass(frozen=True)
 class Bounds:
-    """``basis`` is stored by each row's span of bands, so that the identity costs one column."""
+    """The linear bounds that keep the endmembers' bands non-negative.
+
+    Row i of ``basis`` covers the bands from ``first_band[i]`` on, so the identity takes one column.
+    """
 
     basis: Array  # (score, width)
-    first_band: Array
+    first_band: Array  # (score,)
     offset: Array  # (endmember, band)
 
     @classmethod
@@ -37,13 +41,15 @@ class Bounds:
         return cls.through(np.empty((size, 0)), np.empty((k, 0)))
 
     def decode(self, endmembers: Array) -> Array:
+        """The (endmember, band) values that are bounded, before the offset is added."""
         return endmembers * self.basis.T if self.first_band.any() else endmembers @ self.basis
 
 
 @dataclass(frozen=True)
 class Target:
     scores: Array  # (pixel, score), with noise of about one
-    reference: Array  # endmembers near the mode; they steer the moves, and nothing else
+    # (endmember, score), near the mode. It shapes the proposals, not the target.
+    reference: Array
     bounds: Bounds
     volume: VolumePenalty
     # The base prior is N(0, width^2) on each value times det(shape)^(-size / 2). The determinant
@@ -64,18 +70,20 @@ class Target:
 
 
 def shape_prior(k: int, size: int, shaded: bool, ridge: float = 1.0) -> VolumePenalty:
-    """On the cone if brightness is free, else on the simplex about its centre."""
+    """The determinant of the base prior: of the cone if ``shaded``, else of the centred simplex."""
     left = np.eye(k) if shaded else np.linalg.svd(np.ones((1, k)))[2][1:]
     return VolumePenalty(np.ascontiguousarray(left), None, ridge, True).weighted(size / 2)
 
 
 @dataclass
 class Unknowns:
-    endmembers: Array
+    """All that one chain samples, with its random generator."""
+
+    endmembers: Array  # (endmember, score)
     scaled_abundances: Array  # (endmember, pixel)
-    precision: Array
+    precision: Array  # (pixel,): the weights that make the noise a Student's t
     variance: float
-    face_weight: Array
+    face_weight: Array  # (endmember,)
     rng: np.random.Generator
 
 
@@ -84,9 +92,9 @@ class Tuning:
     """What warm-up adapts. Any values give a valid chain."""
 
     curvature: Array  # (facet, k, k)
-    roots: Array  # of each facet's proposal covariance
-    steps: Array
-    tilt: Array  # the volume penalty's gradient near the mode
+    roots: Array  # (facet, k, k): Cholesky factors of the proposals' covariances
+    steps: Array  # (facet,): step sizes, below one
+    tilt: Array  # (endmember, score): the volume penalty's gradient near the mode
     moving: Array  # (facet, k): the edges that slide, and the facet's own weight if it is learned
     count: int = 0
 
@@ -102,6 +110,7 @@ class Tuning:
     def adapt(
         self, curvatures: Array, accepted: Array, scaled_abundances: Array, rate: float
     ) -> None:
+        """Update the proposals from one sweep's (facet, k, k) curvatures and acceptance rates."""
         counts = np.count_nonzero(scaled_abundances, axis=1)
         self.curvature += rate * (curvatures - self.curvature)
         eye, both = np.eye(len(counts)), self.moving[:, :, None] & self.moving[:, None]
@@ -110,8 +119,8 @@ class Tuning:
         scale = scale[:, :, None] * scale[:, None]
         eigenvalues, axes = np.linalg.eigh(held / scale)
         cov = axes / np.abs(eigenvalues).clip(0.02)[:, None] @ axes.transpose(0, 2, 1) / scale
-        # With no pixel near it, a facet is held by the volume alone, to about 1 / count.
-        # Pixels that lie on it hold it far tighter, and so wide a step would only be refused.
+        # With no pixel near it, only the volume places a facet, to about 1 / count. Pixels that
+        # lie on it place it far more tightly, and so wide a step would always be rejected.
         lying_on = scaled_abundances.shape[1] - counts[:, None, None]
         cov += np.diag((counts + 3.0) ** -2) / (1.0 + lying_on) ** 4
         self.roots = np.linalg.cholesky(np.where(both, cov, eye)) * both

@@ -1,7 +1,9 @@
-"""Each pixel's Gaussian (see ``gaussian``) on its principal axes, where it falls apart into planes.
+"""Each pixel's Gaussian (see ``mixing.linear``) on its principal axes.
 
-With a free brightness, the abundances are first divided by the light that they send. That takes
-shade out of the planes, and unlike their sum it is measured well even beside a dark material.
+Errors along these axes are uncorrelated, so each axis is a plane of the image that can be smoothed
+by itself. With a free brightness, the scaled abundances are first divided by the pixel's light:
+their sum weighted by the endmembers' lengths. That takes shade out of the planes, and unlike the
+plain sum it is measured well even beside a dark material.
 """
 
 import math
@@ -15,16 +17,16 @@ from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import affine
 from xunmix.core.numerics.pivoting import solve_nonnegative
 
-_DIMMEST = 1e-3  # light of a pixel, where an even mix sends 1
+_DIMMEST = 1e-3  # least light of a pixel, where an even mix has 1
 _LEAST_ALIGNED = 0.1  # cosine credited to a signed spectrum that points away from the others
 _SOLVED_VALUES = 2**17  # of covariances at a time, which should stay in cache
 
 
 class Observed(NamedTuple):
-    """What pixels say by themselves, as (pixel, ...) arrays."""
+    """What each pixel shows without its neighbours."""
 
-    values: Array  # on the axes
-    light: Array  # 1 unless the brightness is free
+    values: Array  # (pixel, axis)
+    light: Array  # (pixel,): 1 unless the brightness is free
 
     def as_planes(self, left: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """The values and weights that ``smooth`` takes."""
@@ -38,7 +40,7 @@ class Axes:
     def __init__(self, maps: PointMaps) -> None:
         model, k = maps.model, len(maps.cov)
         self.maps, self.scaled = maps, model.constraint.has_brightness
-        # Brightness is no matter for the field, so its prior acts afterwards.
+        # The field leaves brightness alone, so the prior on it is applied afterwards.
         self.brightness_sd = math.inf if self.scaled else model.prior.brightness_sd
         matrix, offset, cov = maps.squares.given_sum(self.brightness_sd)
         self.to_mean = maps.from_scores(matrix, offset)
@@ -56,6 +58,7 @@ class Axes:
         self.covs = covs.reshape(len(variances), k * k)
 
     def observe(self, scores: Array) -> Observed:
+        """From the projector's (pixel, score) values."""
         mean, light = affine(scores, *self.to_mean), np.ones(len(scores))
         if self.scaled:
             measured = np.einsum("nk,k->n", mean, self.lights)
@@ -72,14 +75,15 @@ class Axes:
         return band_sd**2 @ np.square(gains @ self.directions)
 
     def lift(self, values: Array) -> Array:
+        """From (pixel, axis) values to (pixel, endmember) abundances."""
         return affine(values, self.directions.T.copy(), self.origin)
 
     def narrowed(self, narrowing: Array) -> Array:
-        """Each pixel's covariance of abundances."""
+        """(pixel, k, k) covariances, with each axis' variance times (pixel, axis) factors."""
         return _times(narrowing, self.covs).reshape(-1, *self.maps.cov.shape)
 
     def constrained(self, values: Array, narrowing: Array) -> Array:
-        """The abundances within the constraint that are nearest to narrowed Gaussians."""
+        """The best (pixel, endmember) abundances within the constraint, for a smoothed field."""
         points = self.lift(values)
         if not self.maps.model.constraint.nonnegative:
             return points
@@ -95,6 +99,7 @@ class Axes:
 
 
 def as_rows(planes: Array) -> Array:
+    """From (plane, y, x) to (pixel, plane)."""
     return np.ascontiguousarray(planes.reshape(len(planes), -1).T, float)
 
 

@@ -1,8 +1,9 @@
 """An edge-preserving Gaussian Markov random field on an image, solved by belief propagation.
 
 Each pixel observes its own values with independent noise. Two pixels that share a side differ, in
-each plane, by a normal of variance ``1 / strength^2 + edge``. The ``edge`` is common to the planes
-and is estimated for each pair, so the planes that are measured well tell the others where to stop.
+each plane, by a normal of variance ``1 / strength^2 + edge``. The ``edge`` is estimated for each
+pair and is common to the planes, so an edge that shows in a quiet plane is kept in the noisy ones.
+A Gaussian is held as its precision and its pull, the precision times the mean.
 """
 
 from typing import NamedTuple
@@ -11,14 +12,16 @@ import numpy as np
 
 from xunmix.core.numerics.jit import Array, kernel
 
-# A round carries news one pixel along each axis, so no pixel depends on any further off than this.
+# Rounds of messages. Each moves them one pixel along each axis, so no pixel depends on any that is
+# further away than this.
 REACH = 12
 _CHANCE = 1.5  # times its variance, which a squared difference must exceed to count as an edge
 _EDGE_WIDTH = 5.0  # times the excess: less smooths texture better, but shrinks lone targets
-# Messages that go round loops count pixels again and again. These are the most that really count.
+# Messages that go round loops count the same pixels many times. The gain in precision is therefore
+# capped at that of this many pixels.
 _MOST_POOLED = 50.0
 _PRECISIONS = (1e-6, 1e10)  # products of two must fit in float32
-_RUN = 512
+_RUN = 512  # pixels at a time, which stay in cache
 
 
 class Field(NamedTuple):
@@ -89,7 +92,7 @@ def _exchange(
 
 @kernel
 def _gather(own: Array, behind: Array, across: Array, first: int, count: int, side: Array) -> None:
-    """What pixels know without the neighbour that they are about to tell."""
+    """Write to ``side`` each pixel's belief without the message of the neighbour it sends to."""
     for part in range(2):
         for j in range(own.shape[1]):
             a, b = own[part, j, first:], behind[part, j, first:]
@@ -100,10 +103,10 @@ def _gather(own: Array, behind: Array, across: Array, first: int, count: int, si
 
 @kernel
 def _renew_edges(sides: Array, floor: np.float32, sums: Array, edge: Array) -> None:
-    """One scoring step for the variance of a difference beyond what the two sides' doubt explains.
+    """One Fisher scoring step for ``edge``, the variance of a difference beyond its noise.
 
-    With d the difference and v its doubt, this is the mean of d^2 - v over the planes, weighted by
-    1 / (v + floor + edge)^2.
+    With d the difference between the two sides and v its variance, this is the mean of d^2 - v over
+    the planes, weighted by 1 / (v + floor + edge)^2.
     """
     sums[:] = 0
     excess, total = sums[0], sums[1]
@@ -122,6 +125,7 @@ def _renew_edges(sides: Array, floor: np.float32, sums: Array, edge: Array) -> N
 
 @kernel
 def _send(side: Array, edge: Array, link: Array, floor: np.float32, first: int, out: Array) -> None:
+    """Write the messages: each belief in ``side``, widened by the variance of the link."""
     for j in range(side.shape[1]):
         precision, pull = side[0, j], side[1, j]
         sent_precision, sent_pull = out[0, j, first:], out[1, j, first:]

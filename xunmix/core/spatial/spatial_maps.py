@@ -18,7 +18,7 @@ from xunmix.core.spatial.field import REACH, Field, smooth
 
 
 class Scores:
-    """The map kernel that reads the cube: scores, the leftover, and any check of fit."""
+    """The map kernel that reads the cube: ``scores``, ``left`` and any check of fit."""
 
     def __init__(self, maps: PointMaps) -> None:
         self.maps, self.strip_pixels = maps, PointMaps.strip_pixels
@@ -81,9 +81,10 @@ class SpatialMaps:
         return condition_on_sum(mean, cov, np.ones(len(mean)), 0.0, brightness_sd)[:2]
 
     def _pooled(self, mean: Array, cov: Array, own: Observed, field: Field) -> tuple[Array, Array]:
-        """Move each Gaussian to the field, and take from it only the noise that was averaged.
+        """Move each pixel's Gaussian to the field, and remove the noise that was averaged out.
 
-        Scatter and doubt of the endmembers are common to neighbours, so they stay.
+        Neighbours share the scatter and the endmembers' error, so those parts of the variance stay.
+        ``mean`` is (pixel, k), and ``cov`` is (pixel, k, k).
         """
         axes, directions = self.axes, self.axes.directions
         readout = np.broadcast_to(directions.T, (len(mean), *directions.T.shape))

@@ -17,7 +17,7 @@ _MOST_PAIRS = 2048
 _RUNGS = range(-2, 6)  # strengths tried: these powers of two, over the largest noise
 _NUDGE = 0.3  # of the noise's standard deviation
 _EVIDENCE = 2.0  # standard errors by which a strength must beat none
-_LOUDEST = 30.0  # times the noise's variance: the most say that one pixel has
+_LOUDEST = 30.0  # cap on one pixel's gain or loss, in units of the noise's variance
 _WORTHWHILE = 0.02  # share of the squared error that a stronger prior must remove
 
 
@@ -25,8 +25,8 @@ class Windows(NamedTuple):
     """Windows stacked into one (y, x) image, with a row of holes below each."""
 
     values: Array  # (y, x, band)
-    scores: Array
-    left: Array
+    scores: Array  # (pixel, score)
+    left: Array  # (pixel,): NaN at holes and invalid pixels
 
     @classmethod
     def of(cls, windows: list[Array], axes: Axes) -> "Windows":
@@ -44,9 +44,10 @@ class Windows(NamedTuple):
 
 
 def band_noise(windows: Windows, axes: Axes, guess: Array) -> Array | None:
-    """Each band's noise that neighbours do not share: from their differences that no mix explains.
+    """The (band,) noise that neighbours do not share, from their differences off the span.
 
-    ``guess`` weights the bands. None if the endmembers leave no residual.
+    ``guess`` is a first estimate, which weights the bands. Returns None if the endmembers leave no
+    residual.
     """
     model, pairs = axes.maps.model, windows.pairs()
     spectra = model.vertices / guess
@@ -70,7 +71,7 @@ def best_strength(windows: Windows, axes: Axes, noise: Array) -> float:
     """The strength of least squared error in the abundances, or 0 if none clearly helps."""
     risk = _Risk(windows, axes, noise)
     base, limit = risk(0.0), _LOUDEST * noise.sum()
-    # The constraint can only lessen the noise: any more is the pixels' distance from the model.
+    # A constraint can only lower the error below the noise, so any excess is model error.
     unsmoothed = min(base.mean() - noise.sum(), noise.sum())
     best, best_gain = 0.0, 0.0
     for rung in _RUNGS:

@@ -33,10 +33,11 @@ def move_facets(
     accepted: Array,
     rng: np.random.Generator,
 ) -> None:
-    """Move each facet in turn, in place.
+    """Move each facet in turn, updating the endmembers and abundances in place.
 
-    ``bounded`` and ``pulls`` are the endmembers as the bounds and the pixels see them.
-    ``curvatures``, unless its rows are empty, and ``accepted`` serve the warm-up.
+    ``bounded`` (k, band) is ``Bounds.decode`` of the endmembers, and ``pulls`` (k, pixel) is their
+    product with the scores. Both are kept in step. The warm-up reads ``accepted`` (facet,) and
+    ``curvatures`` (facet, k, k), which is (facet, 0, k) if it is not wanted.
     """
     size, n_pixels = scaled_abundances.shape
     faces = np.empty(n_pixels, np.int64)
@@ -121,11 +122,12 @@ def _slide(
     ratios: Array,
     rng: np.random.Generator,
 ) -> float:
-    """Leave the new r in ``ratios``, update ``face_weight[k]``, and give the mean acceptance.
+    """Take a few Langevin steps for facet k, and return their mean acceptance probability.
 
-    ``counts`` are the pixels that hold each material, and ``leans`` are about the volume prior's
-    slope along each edge. Steps are taken in y, where the logs are root @ y, and would be
-    independent draws at ``step`` = 1.
+    The new r is left in ``ratios``, and ``face_weight[k]`` is updated. ``counts`` are the numbers
+    of pixels that hold each material, and ``leans`` approximate the volume penalty's slope along
+    each edge. Steps are taken in whitened coordinates y, with log r = root @ y. At ``step`` = 1
+    they would be independent draws.
     """
     size, n_pixels = space.centre.shape
     trial, slope, move = np.empty(size), np.empty(size), np.empty((size, size))
@@ -165,7 +167,8 @@ def _slide(
             slope, curvature[: size * (attempt == 0)],
         )  # fmt: skip
         expected = n_pixels * share * growth / (1 + share * (growth - 1))
-        # A lean shrinks with its edge: a drift that remembered the start would not be reversible.
+        # Each slope is scaled with its edge. A drift that depended on where the steps began
+        # would not be reversible.
         for j in range(size):
             slope[j] += (
                 counts[j] + leans[j] * move[j, j] if j != k else 1 - first * growth - expected
@@ -176,7 +179,7 @@ def _slide(
             for j in range(size):
                 drift[1, i] += rate * root[j, i] * slope[j]
             length += drift[1, i] ** 2
-        # Against a steep wall the full drift would overshoot for ever.
+        # The drift is truncated, since on a steep slope it would overshoot at every step.
         cut = min(1.0, step * (3 + math.sqrt(size)) / math.sqrt(length))
         for i in range(size):
             drift[1, i] *= cut
@@ -198,7 +201,10 @@ def _slide(
 def redraw_face_weight(
     face_weight: Array, face_volumes: Array, totals: Array, draws: Array
 ) -> None:
-    """Given v ~ Gamma(N, Z), each weight is a gamma. ``totals`` and ``draws`` are standard ones."""
+    """Gibbs scans of the weights, each of which is a gamma given an auxiliary v ~ Gamma(N, Z).
+
+    ``totals`` and ``draws`` are the (scan, k) standard gamma variates for v and for the weights.
+    """
     for scan in range(len(totals)):
         for k in range(len(face_weight)):
             face_weight[k] = draws[scan, k] / (

@@ -11,7 +11,10 @@ from xunmix.core.numerics.truncated_normal import ROOT_TWO_PI, draw_between, sca
 
 @inner
 def work_out_direction(cov: Array, face: int, k: int, direction: Array) -> None:
-    """The regression of a face's abundances on abundance k, which is normal to its facet."""
+    """Write the regression of a face's abundances on abundance k to the (k,) ``direction``.
+
+    Among whitened spectra, this direction is normal to the facet where k is zero.
+    """
     size = len(cov)
     is_zero, zeros = np.empty(size, np.bool_), np.empty(size + 1, np.int64)
     factor = np.empty((size, size))
@@ -27,6 +30,7 @@ def work_out_direction(cov: Array, face: int, k: int, direction: Array) -> None:
 
 @helper
 def direction_slot(cov: Array, keys: Array, table: Array, face: int, k: int) -> int:
+    """The slot of ``table`` with the direction for this face and k, which is computed if new."""
     slot = face if face < len(keys) else face % len(keys)
     if keys[slot, k] != face:
         keys[slot, k] = face
@@ -38,7 +42,11 @@ def direction_slot(cov: Array, keys: Array, table: Array, face: int, k: int) -> 
 def trade_pairs(
     scaled_abundances: Array, pulls: Array, gram: Array, weights: Array, rng: np.random.Generator
 ) -> None:
-    """Redraw how pairs of present materials share their sum. ``pulls`` is B @ scores."""
+    """Redraw how pairs of present materials divide their sum, in place.
+
+    ``scaled_abundances`` and ``pulls``, which is B @ scores.T, are (endmember, pixel). ``gram`` is
+    B @ B.T, and ``weights`` are the pixels' inverse noise variances.
+    """
     size, n_pixels = scaled_abundances.shape
     shift = 1 + int(rng.random() * (size - 1))
     centre, sd = np.empty(n_pixels), np.empty(n_pixels)
@@ -74,7 +82,11 @@ def cross_faces(
     table: Array,
     rng: np.random.Generator,
 ) -> None:
-    """Redraw each abundance, zero included, while the others on its face make way for it."""
+    """Redraw each abundance in turn, which may set it to zero or lift it from there.
+
+    The pixel's other abundances follow along ``work_out_direction``. The arrays are as for
+    ``trade_pairs``, and ``cov``, ``keys`` and ``table`` are those of ``Lines``.
+    """
     size, n_pixels = scaled_abundances.shape
     point, slope, turned = np.empty(size), np.empty(size), np.empty(size)
     for n in range(n_pixels):

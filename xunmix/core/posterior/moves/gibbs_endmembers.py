@@ -35,10 +35,11 @@ def redraw_endmembers(
     first_band: Array,
     rng: np.random.Generator,
 ) -> Array:
-    """A Gibbs scan of truncated normals, with a Metropolis correction for the volume penalty.
+    """New (endmember, score) values, from a Gibbs scan of truncated normals.
 
-    ``held`` and ``cross`` are the weighted sums of a a' and a z'. The scan's own normals include
-    the penalty to first order, as ``tilt``, so the correction nearly always accepts.
+    ``held`` (k, k) and ``cross`` (k, score) are the weighted sums of a a' and a z' over the pixels.
+    The normals include the volume penalty to first order, as ``tilt``. A Metropolis step corrects
+    for the rest, and nearly always accepts.
     """
     k, size = old.shape
     grams, precision, root = np.empty((2, k, k)), np.empty((k, k)), np.empty((k, k))
@@ -109,10 +110,11 @@ def rescale_endmembers(
     sum_precision: float,
     rng: np.random.Generator,
 ) -> None:
-    """Shorten endmembers and grow their amounts to match, which only the priors can tell.
+    """Divide each endmember by a factor c and multiply its scaled abundances by c, in place.
 
-    With a_k' = c a_k, the pixels give c the density c^count exp(linear c - square c^2 / 2). The
-    normal at its mode proposes c independently of the present one.
+    The likelihood is unchanged, so only the priors bear on c. Those of the pixels give it the
+    density c^count exp(linear c - square c^2 / 2), and the normal at that mode is an independence
+    proposal.
     """
     k, n_pixels = scaled_abundances.shape
     grams, moments, move = np.empty((2, k, k)), np.empty((k, k)), np.empty((k, k))

@@ -15,10 +15,15 @@ from xunmix.core.numerics.jit import Array, helper, inner
 from xunmix.core.numerics.truncated_normal import FAR, ROOT_TWO_PI, draw_between, scaled_mass
 from xunmix.core.posterior.moves.gibbs_abundances import direction_slot
 
-# Rows of ``lines``. A pixel is centre + t * reach with t standard normal, within LOWER and UPPER.
+# Rows of ``lines``. A pixel is centre + t * reach, with t standard normal between LOWER and UPPER,
+# and NOW is its present t. A facet that cuts the line below FLOOR has no effect. MASS and FALL are
+# the line's ``scaled_mass``, with MASS negative until it is needed. Under the moved facet,
+# abundance k is HEIGHT + t * RISE.
 LOWER, UPPER, FLOOR, MASS, FALL, NOW, HEIGHT, RISE = range(8)
 LINE_ROWS = 8
-_FAR_ATOM = 8.0  # an atom outweighs the normal's tail by the inverse of the noise
+# Used in place of FAR where the facet has an atom, which outweighs the normal's tail by the inverse
+# of the noise.
+_FAR_ATOM = 8.0
 
 
 @inner
@@ -32,10 +37,11 @@ def aim_lines(
     table: Array,
     reach: Array,
 ) -> None:
-    """``stretch`` is each edge's reference length over its present one.
+    """Write the direction of each pixel's line across facet k to the (k, pixel) ``reach``.
 
-    That fixes the line's direction among the spectra, whatever the move does. A line trades only
-    with the pixel's ``solid`` materials: one that is nearly absent would soon end it.
+    ``stretch`` is each edge's reference length over its present one, which keeps the direction
+    fixed among the spectra whatever the move does. A line changes only k and the pixel's ``solid``
+    materials, since a nearly absent one would reach zero at once and cut it short.
     """
     size, n_pixels = reach.shape
     whole, direction = (1 << size) - 1, np.empty(size)
@@ -68,7 +74,10 @@ def lay_lines(
     reach: Array,
     lines: Array,
 ) -> None:
-    """Centre and scale the aimed lines. A pixel of k alone has none, and gets an infinite floor."""
+    """Centre each line on the pixel's conditional mean, and scale it to unit variance.
+
+    A pixel that holds only k has no line, which an infinite FLOOR marks.
+    """
     size, n_pixels = scaled_abundances.shape
     along, curve, total = lines[NOW], lines[MASS], lines[FALL]
     shortfall, turned = lines[HEIGHT], lines[RISE]
@@ -109,7 +118,7 @@ def lay_lines(
 
 @inner
 def _place_facet(ratios: Array, centre: Array, reach: Array, lines: Array, near: Array) -> int:
-    """Along each line a_k' = HEIGHT + t * RISE. List the pixels that its zero can matter to."""
+    """Fill HEIGHT and RISE. List in ``near`` the pixels that the facet cuts, and count them."""
     size, n_pixels = centre.shape
     height, rise = lines[HEIGHT], lines[RISE]
     for n in range(n_pixels):
@@ -131,7 +140,7 @@ def _place_facet(ratios: Array, centre: Array, reach: Array, lines: Array, near:
 def _part_within(
     height: float, rise: float, lower: float, upper: float
 ) -> tuple[float, float, float, bool]:
-    """A line's part within the simplex, where it meets the facet, and whether it ends there."""
+    """The bounds on t within the simplex, the t at the facet, and whether that is a bound."""
     wall = -height / rise
     meets = lower < wall < upper
     if rise > 0:
@@ -151,10 +160,10 @@ def line_likelihood(
     slope: Array,
     curvature: Array,
 ) -> float:
-    """The log of the mass that the facet leaves. ``ratios[k]`` is 0.
+    """The log of the lines' share of mass that lies within the moved facet. ``ratios[k]`` is 0.
 
-    ``slope`` gets its derivatives by log r, and in place k by log absence. Minus the second
-    derivatives are added to ``curvature``, unless that is empty.
+    ``slope`` (k,) gets its derivatives by log r, and at index k by the log face weight. Minus the
+    second derivatives are added to ``curvature`` (k, k), unless that is empty.
     """
     size, total, product = len(ratios), 0.0, 1.0
     rate = np.empty(size)
@@ -216,7 +225,7 @@ def settle_pixels(
     near: Array,
     rng: np.random.Generator,
 ) -> None:
-    """Put the pixels back on their lines under the moved facet. Those far from it stay put."""
+    """Redraw the pixels near the moved facet along their lines, and restate all abundances."""
     size, n_pixels = scaled_abundances.shape
     _place_facet(ratios, centre, reach, lines, near)
     for n in range(n_pixels):

@@ -14,7 +14,10 @@ LOG_GAMMA, RIDGE, LOGARITHMIC, RANK = range(4)
 
 @inner
 def fill_grams(endmembers: Array, right: Array, grams: Array) -> None:
-    """``right`` is the volume measure's projection as rows, or has none."""
+    """Write the endmembers' (2, k, k) Gram matrices, as each penalty sees them.
+
+    ``right`` is the volume measure's projection as rows, or has no rows if there is none.
+    """
     products_into(endmembers, endmembers, grams[SHAPE])
     seen = np.empty((len(endmembers), len(right)))
     products_into(endmembers, right, seen)
@@ -24,6 +27,7 @@ def fill_grams(endmembers: Array, right: Array, grams: Array) -> None:
 
 @inner
 def penalty(left: Array, gram: Array, terms: Array) -> float:
+    """``VolumePenalty`` from a Gram matrix. ``terms`` is one row of ``penalties``."""
     if terms[LOG_GAMMA] == -math.inf:
         return 0.0
     half, matrix = np.empty(gram.shape), np.empty(gram.shape)
@@ -37,7 +41,7 @@ def penalty(left: Array, gram: Array, terms: Array) -> float:
 
 @inner
 def log_prior(move: Array, grams: Array, lefts: Array, penalties: Array, width: float) -> float:
-    """The endmembers' log prior once ``move`` has mixed them."""
+    """The log prior of ``move @ endmembers``, from their ``grams``. ``move`` is (k, k)."""
     mixed, total = np.empty(move.shape), 0.0
     multiply_into(move, grams[SHAPE], mixed)
     for i in range(len(move)):

@@ -15,28 +15,30 @@ _SOLID = 1.5  # standard deviations above zero
 
 
 class Priors(NamedTuple):
-    """On the endmembers."""
+    """The priors on the endmembers. See ``penalties`` for the order of rows and columns."""
 
-    width: float
+    width: float  # of the normal base prior
     jacobian_bands: float  # the power of a vertex's stretch in the Jacobian
-    lefts: Array
-    right: Array
-    penalties: Array
-    offset: Array
+    lefts: Array  # (2, k, k): each penalty's ``left``, padded with zeros
+    right: Array  # (row, score): the volume's projection, or no rows
+    penalties: Array  # (2, 4): each penalty's numbers
+    offset: Array  # (endmember, band): of the bounds
 
 
 class Lines(NamedTuple):
+    """What the moves along lines (see ``lines``) need. A face is a bit mask of its endmembers."""
+
     sum_precision: float
-    reference_edges: Array
-    face_volumes: Array
-    solid: Array  # for each pixel, a bit for each material that it plainly holds
-    cov: Array
-    keys: Array
-    table: Array
-    centre: Array
-    reach: Array
-    rows: Array
-    near: Array
+    reference_edges: Array  # (k, k): distances between the reference's vertices
+    face_volumes: Array  # (k,): by the number of absent endmembers
+    solid: Array  # (pixel,): a bit for each material that is clearly present
+    cov: Array  # (k, k): of the abundances, at the reference
+    keys: Array  # (slot, k): the face whose direction each slot of the cache holds
+    table: Array  # (slot, k, k): the cached directions
+    centre: Array  # (k, pixel): work space
+    reach: Array  # (k, pixel): work space
+    rows: Array  # (LINE_ROWS, pixel): work space
+    near: Array  # (pixel + 1,): work space
 
 
 def priors_of(target: Target) -> Priors:
