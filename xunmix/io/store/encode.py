@@ -27,7 +27,7 @@ _LARGEST_CHUNK_BYTES = 256 * 2**20
 class ChunkEncoder:
     """Turns the blocks of one lazy variable into zarr's chunk files, on any worker.
 
-    Zarr's own call encodes and writes in one step, and in zarr 3.1.0 a kill during that write
+    Zarr's own call encodes and writes in one step, and in zarr 3.1.1 a kill during that write
     leaves half a chunk, which a resumed write would take for a finished one.
     """
 
