@@ -13,8 +13,8 @@ import xunmix
 PACKAGE = Path(xunmix.__file__).parent
 # From the bottom up. A module imports from its own part and from lower rows only.
 LAYERS = [
-    {"errors", "files", "version"},
-    {"model"},
+    {"errors", "version"},
+    {"files", "model"},
     {"core"},
     {"tiles"},
     {"arguments", "schema"},

@@ -12,6 +12,10 @@ class OutputExistsError(UnmixError, FileExistsError):
     """An output path that is taken."""
 
 
+class StorageError(UnmixError, OSError):
+    """A disk or an object store that would not give or take a file."""
+
+
 class MissingExtraError(UnmixError, ImportError):
     """An optional dependency that is not installed."""
 

@@ -1,9 +1,45 @@
 """Writing a file so that it appears whole or not at all."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from xunmix.errors import OutputExistsError, StorageError, UnmixError
+
+
+def local_output(given: str | os.PathLike[str]) -> Path:
+    """The path of a file to write, which must be neither a URL nor a folder."""
+    if "://" in str(given):
+        raise UnmixError(f"This is a local file, and cannot go to {given}. Upload it after.")
+    path = Path(given).expanduser()
+    if path.is_dir():
+        raise OutputExistsError(f"{path} is a folder. Give the name of a file.")
+    return path
+
+
+@contextmanager
+def writing(path: Path, failures: tuple[type[Exception], ...] = (OSError,)) -> Iterator[None]:
+    """Turn the disk's failures into errors that name the output and the fix."""
+    try:
+        yield
+    except UnmixError:
+        raise
+    except failures as error:
+        if isinstance(error, FileExistsError):
+            raise OutputExistsError(
+                f"{error.filename} exists. Choose another path, or remove it."
+            ) from error
+        raise StorageError(
+            f"Cannot write {path}: {error}. Check the path, the free space and the permissions."
+        ) from error
+
+
+def flush(file: Path) -> None:
+    """A new file must be on the disk before the old one goes, or a power cut loses both."""
+    with file.open("rb+") as handle:
+        os.fsync(handle.fileno())
 
 
 @contextmanager
@@ -24,6 +60,8 @@ def atomic_write(path: Path, *, replace: bool = True, drafts: Path | None = None
         yield draft
         if not replace:
             path.touch(exist_ok=False)  # Claims the name in one step, which a check would not.
+        elif path.exists():
+            flush(draft)
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)

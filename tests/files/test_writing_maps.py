@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from sample_files import ROTATED, UPRIGHT, counts, create_tiff, placed_cube, result_for
 
-from xunmix.errors import OutputExistsError, UnmixError
+from xunmix.errors import OutputExistsError, StorageError, UnmixError
 from xunmix.io import to_geotiff
 from xunmix.io.cube import open_cube
 from xunmix.io.gdal import open_raster
@@ -130,3 +132,70 @@ print(result.rio.crs.to_epsg(), *result.rio.bounds())
 def test_a_crs_with_or_without_heights_is_kept(tmp_path, epsg):
     path = result_for(placed_cube(crs=epsg)).unmix.to_geotiff(tmp_path / "a.tif")
     assert open_cube(path).rio.crs.to_epsg() == epsg
+
+
+@contextmanager
+def room_for(size):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("cog", [False, True])
+@pytest.mark.parametrize("share", [0, 0.3, 0.95, 0.9999])
+def test_a_full_disk_is_an_error_and_spares_the_old_file(tmp_path, cog, share):
+    cube = placed_cube(shape=(4, 600, 40))
+    result = result_for(cube.copy(data=np.random.default_rng(0).random(cube.shape)))
+    path = result.unmix.to_geotiff(tmp_path / "a.tif", cog=cog)
+    old = path.read_bytes()
+    with pytest.raises(StorageError, match="free space"), room_for(int(share * len(old))):
+        result.unmix.to_geotiff(path, cog=cog, overwrite=True)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], old)
+    result.unmix.to_geotiff(path, cog=cog, overwrite=True)
+
+
+@pytest.mark.parametrize(("method", "name"), [("to_csv", "a.csv"), ("to_sli", "a.sli")])
+def test_libraries_fail_as_clearly(tmp_path, monkeypatch, method, name):
+    monkeypatch.chdir(tmp_path)
+    write = getattr(xr.DataArray(np.eye(2, 9), dims=("endmember", "band")).unmix, method)
+    with pytest.raises(StorageError, match="free space"), room_for(150 if "sli" in name else 9):
+        write(name)
+    with pytest.raises(UnmixError, match="local file"):
+        write(f"memory://bucket/{name}")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_cube_and_other_files_are_never_replaced(tmp_path):
+    create_tiff(tmp_path / "cube.tif", counts()).close()
+    (tmp_path / "notes.txt").write_text("thesis")
+    result = result_for(open_cube(tmp_path / "cube.tif").load())
+    for path in list(tmp_path.iterdir()):
+        before = path.read_bytes()
+        with pytest.raises(OutputExistsError, match="never replaced"):
+            result.unmix.to_geotiff(path, overwrite=True)
+        assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "opener", [open_cube, rioxarray.open_rasterio, partial(rioxarray.open_rasterio, chunks=True)]
+)
+def test_a_file_that_is_being_read_is_not_replaced(tmp_path, opener):
+    path = result_for(placed_cube()).unmix.to_geotiff(tmp_path / "a.tif")
+    link = tmp_path / "link.tif"
+    link.symlink_to(path)
+    first = opener(path).isel(band=0, drop=True).rename("first")
+    with pytest.raises(OutputExistsError, match="still read from"):
+        first.unmix.to_geotiff(link, overwrite=True)
+    first.load().unmix.to_geotiff(link, overwrite=True)
+    with rasterio.open(path) as file:
+        assert link.is_symlink() and file.descriptions == ("first",)
+
+
+def test_an_empty_block_is_written_whatever_its_kind_of_nan(tmp_path):
+    blank = xr.DataArray(-np.full((300, 300), np.nan, "f4"), dims=("y", "x"))
+    with open_raster(blank.unmix.to_geotiff(tmp_path / "a.tif")) as file:
+        assert np.isnan(file.read()).all()

@@ -36,7 +36,7 @@ class GeoreferencedMethods(Methods):
         cog : bool
             Write a Cloud Optimized GeoTIFF, with overviews.
         overwrite : bool
-            Replace a file that exists.
+            Replace a GeoTIFF that xunmix wrote, unless these maps still read from it.
 
         Returns
         -------

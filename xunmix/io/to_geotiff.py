@@ -5,8 +5,10 @@ parent's transform for a crop of a rotated grid.
 """
 
 import itertools
+import os
 import tempfile
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,13 +16,17 @@ from typing import Any
 import numpy as np
 import rasterio.shutil
 import xarray as xr
+from rasterio._err import CPLE_BaseError
 from rasterio.control import GroundControlPoint
+from rasterio.errors import RasterioError
 
 from xunmix.cube.dims import find_map_dims
 from xunmix.cube.georef import find_crs, find_transform, swath_degrees
 from xunmix.errors import OutputExistsError, UnmixError
-from xunmix.files import atomic_write
+from xunmix.files import atomic_write, local_output, writing
+from xunmix.io.checksum import checksum
 from xunmix.io.gdal import open_raster
+from xunmix.tiles.dask_internals import is_loaded, texts_behind
 
 STRIP_BYTES = 128 * 2**20
 
@@ -29,8 +35,10 @@ _LAYOUT = {"driver": "GTiff", "interleave": "band", "tiled": True, "dtype": "flo
 _CONTROL_POINTS_PER_SIDE = 17
 # GDAL lets these files override the TIFF beside them, so those of a replaced TIFF must go too.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
+_FAILURES = (OSError, RasterioError, CPLE_BaseError)
 
 Maps = xr.DataArray | xr.Dataset
+Strips = dict[tuple[int, int], str]  # the checksum of each range of rows
 
 
 def write_geotiff(
@@ -51,30 +59,65 @@ def write_geotiff(
     chosen = [array.transpose(..., y, x) for array in chosen]
     names = [name for array in chosen for name in _band_names(array, qualified=len(chosen) > 1)]
     georeferencing = _georeferencing(maps, y, x)
+    _require_unread(chosen, path)
+    target = path.resolve()  # Writes through a symbolic link rather than over it.
     # GDAL may write further files beside the one that it is given, so it gets a folder.
-    with (
-        tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder,
-        atomic_write(path, drafts=Path(folder)) as draft,
-    ):
-        plain = Path(folder, "plain.tif") if cog else draft
-        _write_strips(plain, chosen, names, georeferencing)
-        if cog:
-            _copy_as_cog(plain, draft)
-        _replace_sidecars(draft, path)
+    with writing(path):
+        scratch = tempfile.TemporaryDirectory(prefix=".xunmix-", dir=target.parent)
+    with scratch as folder:
+        made = Path(folder, "plain.tif")
+        strips = _write_strips(made, path, chosen, names, georeferencing)
+        with writing(path, _FAILURES):
+            made = _copy_as_cog(made) if cog else made
+            _require_written(made, strips)
+            _checked_path(path, overwrite)  # A file may have appeared during a long write.
+            with atomic_write(target, replace=overwrite, drafts=made.parent) as draft:
+                made.rename(draft)
+            for each in {path.absolute(), target}:
+                _remove_sidecars(each)
+            _move_sidecars(made, target)
     return path
 
 
 def _checked_path(given: str | PathLike[str], overwrite: bool) -> Path:
-    if "://" in str(given):
-        raise UnmixError(f"A GeoTIFF is written to a local path, not to {given}. Upload it after.")
-    path = Path(given).expanduser()
-    if path.is_dir():
-        raise OutputExistsError(f"{path} is a folder. Give the name of a file.")
+    path = local_output(given)
     if path.exists() and not overwrite:
         raise OutputExistsError(f"{path} exists. Choose another path, or pass overwrite=True.")
+    if path.exists() and not _is_replaceable(path):
+        raise OutputExistsError(
+            f"{path} exists and is not a GeoTIFF of xunmix, so it is never replaced. Choose "
+            "another path, or remove it yourself."
+        )
     if not path.parent.is_dir():
         raise UnmixError(f"The folder {path.parent} does not exist. Create it first.")
     return path
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Whether a file has the layout that is written here, or is a TIFF that no longer opens."""
+    if not path.is_file():
+        return False
+    try:
+        with open_raster(path) as file:
+            predictor = file.tags(ns="IMAGE_STRUCTURE").get("PREDICTOR")
+            return predictor == "3" and all(file.descriptions) and str(file.nodata) == "nan"
+    except _FAILURES:
+        is_tiff = path.suffix.lower() in (".tif", ".tiff") and os.access(path, os.R_OK)
+        return is_tiff or not path.stat().st_size
+
+
+def _require_unread(arrays: list[xr.DataArray], path: Path) -> None:
+    """Refuse to replace a file that the maps read from, or may read from."""
+    if not path.exists():
+        return
+    lazy = {n: array.variable for n, array in enumerate(arrays) if not is_loaded(array.variable)}
+    texts = texts_behind(xr.Dataset(lazy)) if lazy else set()
+    # Unlike Path.is_file, os.path.isfile takes text of any length.
+    if texts is None or any(os.path.isfile(t) and path.samefile(t) for t in texts):  # noqa: PTH113
+        raise OutputExistsError(
+            f"These maps may still read from {path}, which they cannot replace. "
+            "Write to another path, or call .load() on them first."
+        )
 
 
 def _chosen(maps: Maps, variables: str | Sequence[str] | None) -> list[xr.DataArray]:
@@ -142,19 +185,45 @@ def _control_points(longitude: np.ndarray, latitude: np.ndarray) -> list[GroundC
 
 
 def _write_strips(
-    path: Path, arrays: list[xr.DataArray], names: list[str], place: dict[str, Any]
-) -> None:
+    draft: Path, path: Path, arrays: list[xr.DataArray], names: list[str], place: dict[str, Any]
+) -> Strips:
+    """Write the draft of ``path``. An error of the source is not blamed on the output."""
     import dask
 
     height, width = arrays[0].shape[-2:]
     size = {"height": height, "width": width, "count": len(names)}
-    with open_raster(path, "w", nodata=np.nan, **size, **place, **_LAYOUT, **_COMPRESSION) as file:
-        file.descriptions = names
+    profile = {"nodata": np.nan, **size, **place, **_LAYOUT, **_COMPRESSION}
+    strips = {}
+    with ExitStack() as stack:
+        with writing(path, _FAILURES):
+            file = stack.enter_context(open_raster(draft, "w", **profile))
+            file.descriptions = names
         for top, bottom in _strips(arrays[0], STRIP_BYTES // (4 * width * len(names))):
             # One call for all variables, so that the kernel which they share runs once.
             parts = dask.compute(*(array.data[..., top:bottom, :] for array in arrays))
             planes = [part.reshape(-1, bottom - top, width) for part in parts]
-            file.write(np.concatenate(planes, dtype=np.float32), window=((top, bottom), (0, width)))
+            values = np.concatenate(planes, dtype=np.float32)
+            with writing(path, _FAILURES):
+                file.write(values, window=((top, bottom), (0, width)))
+            strips[top, bottom] = _strip_checksum(values)
+        with writing(path, _FAILURES):
+            stack.close()
+    return strips
+
+
+def _strip_checksum(values: np.ndarray) -> str:
+    """GDAL fills an empty block with its own NaN, whose bits may differ from those given."""
+    values[np.isnan(values)] = np.nan
+    return checksum(values)
+
+
+def _require_written(draft: Path, strips: Strips) -> None:
+    """Read the file back, since rasterio raises nothing if the disk fills up while it closes."""
+    with open_raster(draft, num_threads="all_cpus") as file:
+        for rows, expected in strips.items():
+            values = file.read(window=(rows, (0, file.width)))
+            if _strip_checksum(values) != expected or not all(file.descriptions):
+                raise OSError("the file does not read back as it was written")
 
 
 def _strips(array: xr.DataArray, rows_per_strip: int) -> Iterator[tuple[int, int]]:
@@ -168,16 +237,19 @@ def _strips(array: xr.DataArray, rows_per_strip: int) -> Iterator[tuple[int, int
             top = end
 
 
-def _copy_as_cog(plain: Path, cog: Path) -> None:
+def _copy_as_cog(plain: Path) -> Path:
+    cog = plain.with_name("cog.tif")
     options = {**_COMPRESSION, "predictor": "yes", "overview_resampling": "average"}
     with open_raster(plain) as source:
         rasterio.shutil.copy(source, cog, driver="COG", **options)
+    return cog
 
 
-def _replace_sidecars(draft: Path, path: Path) -> None:
+def _remove_sidecars(path: Path) -> None:
     for suffix in _SIDECARS:
-        new, old = (each.with_name(each.name + suffix) for each in (draft, path))
-        if new.exists():
-            new.replace(old)
-        else:
-            old.unlink(missing_ok=True)
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
+def _move_sidecars(draft: Path, path: Path) -> None:
+    for sidecar in draft.parent.glob(f"{draft.name}.*"):
+        sidecar.replace(path.with_name(path.name + sidecar.name.removeprefix(draft.name)))

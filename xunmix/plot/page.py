@@ -3,17 +3,15 @@
 from os import PathLike
 from pathlib import Path
 
-from xunmix.errors import OutputExistsError, UnmixError
-from xunmix.files import atomic_write
+from xunmix.errors import OutputExistsError
+from xunmix.files import atomic_write, local_output, writing
 
 SIGNATURE = '<!DOCTYPE html>\n<html lang="en" data-generator="xunmix report">'
 
 
 def check_page(given: str | PathLike[str], overwrite: bool) -> Path:
     """The path of a report, or an error if the report may not be written there."""
-    if "://" in str(given):
-        raise UnmixError(f"A report is a local file, and cannot go to {given}. Upload it after.")
-    path = Path(given).expanduser()
+    path = local_output(given)
     if path.exists() and not _is_report(path):
         raise OutputExistsError(
             f"{path} exists and is not a xunmix report, so it is never replaced. Choose another "
@@ -29,15 +27,11 @@ def check_page(given: str | PathLike[str], overwrite: bool) -> Path:
 def save_page(path: Path, html: str, overwrite: bool) -> None:
     """Write a report to a path that :func:`check_page` returned."""
     target = path.resolve()  # Writes through a symbolic link rather than over it.
-    try:
+    with writing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(target) as draft:
             draft.write_bytes(html.encode(errors="replace"))
             check_page(path, overwrite)  # A file may have appeared while the figures were drawn.
-    except OutputExistsError:
-        raise
-    except OSError as error:
-        raise UnmixError(f"Cannot write {path}: {error}. Choose another path.") from error
 
 
 def _is_report(path: Path) -> bool:

@@ -7,6 +7,7 @@ plain, slower way of doing the work, and logs the cause at level DEBUG.
 import asyncio
 import gc
 import logging
+import os
 from collections.abc import Callable, Iterator
 from functools import cache, partial, wraps
 from typing import Any, TypeVar, cast
@@ -20,7 +21,7 @@ Function = TypeVar("Function", bound=Callable)
 
 # The search for zarr arrays enters only these, or it would reach every object in the process.
 _CONTAINERS = (dict, list, tuple, partial)
-_WRAPPING_PACKAGES = ("dask", "xarray", "xunmix")
+_WRAPPING_PACKAGES = ("dask", "rioxarray", "xarray", "xunmix")
 
 
 def _on_failure(answer: object) -> Callable[[Function], Function]:
@@ -76,6 +77,13 @@ def zarr_stores(dataset: xr.Dataset) -> list | None:
     return list(_stores_behind(dataset)) if _search_works() else None
 
 
+@_on_failure(None)
+def texts_behind(dataset: xr.Dataset) -> set[str] | None:
+    """All text that the variables hold, among it the paths that they read; None if unknown."""
+    found = _behind(dataset, (str, os.PathLike))
+    return set(map(os.fspath, found)) if _search_works() else None
+
+
 @cache
 def _search_works() -> bool:
     """Whether the search finds a store that xarray has opened, both with and without dask."""
@@ -90,12 +98,16 @@ def _search_works() -> bool:
 def _stores_behind(dataset: xr.Dataset) -> Iterator[Any]:
     import zarr
 
+    return (array.store for array in _behind(dataset, (zarr.Array,)))
+
+
+def _behind(dataset: xr.Dataset, kinds: tuple[type, ...]) -> Iterator[Any]:
     pending: list = list(dataset.variables.values())
     seen = set()
     while pending:
         item = pending.pop()
-        if isinstance(item, zarr.Array):
-            yield item.store
+        if isinstance(item, kinds):
+            yield item
         elif id(item) not in seen and _may_wrap(item):
             seen.add(id(item))
             pending += gc.get_referents(item)

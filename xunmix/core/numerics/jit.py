@@ -18,7 +18,14 @@ _OPTIONS = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy", 
 
 def kernel(function: Function) -> Function:
     """Compile on first call and cache on disk. Kernels are serial: dask runs them side by side."""
-    return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)  # type: ignore
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)  # type: ignore
+    if numba.config.DISABLE_JIT:  # type: ignore
+        return function
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # numba found no writable folder, as in a read-only container
+        _Notice.outlook = "set NUMBA_CACHE_DIR to a writable folder to skip this in later runs"
+    return compiled  # type: ignore
 
 
 def inner(function: Function) -> Function:
@@ -34,11 +41,12 @@ def helper(function: Function) -> Function:
 
 class _Notice(event.Listener):
     given = False
+    outlook = "later runs skip this"
 
     def on_start(self, _: event.Event) -> None:
         if not _Notice.given:
             _Notice.given = True
-            print("xunmix: compiling for this machine; later runs skip this.", file=sys.stderr)
+            print(f"xunmix: compiling for this machine; {self.outlook}.", file=sys.stderr)
 
     def on_end(self, _: event.Event) -> None:
         pass

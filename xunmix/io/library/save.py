@@ -12,8 +12,8 @@ import numpy as np
 import xarray as xr
 
 from xunmix.cube.bands import standard_band_coords
-from xunmix.errors import OutputExistsError, UnmixError
-from xunmix.files import atomic_write
+from xunmix.errors import UnmixError
+from xunmix.files import atomic_write, local_output, writing
 from xunmix.io.library.delimited.spreadsheet import protect
 from xunmix.io.library.sli import EXACT_NAMES, LABELS
 from xunmix.spectra.align import endmember_coords
@@ -34,12 +34,12 @@ def write_csv(source: xr.DataArray | xr.Dataset, path: str | os.PathLike[str]) -
         cells = ("" if np.isnan(value) else repr(value) for value in values)
         writer.writerow([*(protect(column[place]) for _, column in labels), *cells])
     # Without the byte-order mark, Excel garbles every name that is not ASCII.
-    _create({Path(path): text.getvalue().encode("utf-8-sig")})
+    _create({local_output(path): text.getvalue().encode("utf-8-sig")})
 
 
 def write_sli(source: xr.DataArray | xr.Dataset, path: str | os.PathLike[str]) -> None:
     """Write an ENVI spectral library and its header; see ``result.unmix.to_sli``."""
-    data = Path(path)
+    data = local_output(path)
     if data.suffix.lower() != ".sli":
         raise UnmixError(f"The name of an ENVI library ends in .sli, and {data.name!r} does not.")
     spectra = as_spectra(source)
@@ -107,16 +107,12 @@ def _create(files: dict[Path, bytes]) -> None:
     created = []
     try:
         for path, content in files.items():
-            path = path.expanduser()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(path, replace=False) as draft:
-                draft.write_bytes(content)
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with atomic_write(path, replace=False) as draft:
+                    draft.write_bytes(content)
             created.append(path)
-    except OSError as error:
+    except BaseException:
         for path in created:
             path.unlink()
-        if isinstance(error, FileExistsError):
-            raise OutputExistsError(
-                f"{error.filename} exists. Choose another path, or remove it."
-            ) from error
-        raise UnmixError(f"Cannot write the library: {error}. Choose another path.") from error
+        raise

@@ -5,7 +5,7 @@ zarr files, ``tasks`` computes the lazy chunks, and ``draft`` keeps all of it be
 it is whole. ``folders`` gives a disk and an object store one interface.
 """
 
-from xunmix.io.store.folders import StorageError
+from xunmix.errors import StorageError
 from xunmix.io.store.output import check_output
 from xunmix.io.store.read import open_result
 from xunmix.io.store.write import write_result

@@ -18,7 +18,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from xunmix.io.store.folders import Folder, LocalFolder, RemoteFolder, StorageError, in_parallel
+from xunmix.errors import StorageError
+from xunmix.files import flush
+from xunmix.io.store.folders import Folder, LocalFolder, RemoteFolder, in_parallel
 from xunmix.io.store.metadata import ROOT_FILES, read_json, read_root, stored_digest
 
 SUFFIX = ".xunmix-partial"
@@ -140,7 +142,7 @@ def _swap_in(new: Path, place: Path, aside: Path) -> None:
     if not place.exists():
         new.rename(place)
         return
-    in_parallel(_flush, [file for file in new.rglob("*") if file.is_file()])
+    in_parallel(flush, [file for file in new.rglob("*") if file.is_file()])
     if _exchange(new, place):
         return
     place.rename(aside)
@@ -149,12 +151,6 @@ def _swap_in(new: Path, place: Path, aside: Path) -> None:
     except BaseException:
         aside.rename(place)
         raise
-
-
-def _flush(file: Path) -> None:
-    """The new files must be on the disk before the old ones go, or a power cut loses both."""
-    with file.open("rb+") as handle:
-        os.fsync(handle.fileno())
 
 
 def _exchange(first: Path, second: Path) -> bool:

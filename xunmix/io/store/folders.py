@@ -9,16 +9,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from xunmix.errors import MissingExtraError, UnmixError
+from xunmix.errors import MissingExtraError, StorageError, UnmixError
 from xunmix.files import atomic_write
 
 Location = str | os.PathLike[str]
 
 _PARALLEL_REQUESTS = 16
-
-
-class StorageError(UnmixError, OSError):
-    """A disk or an object store that would not give or take a file."""
 
 
 @dataclass(frozen=True)
