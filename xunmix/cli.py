@@ -16,7 +16,7 @@ import xunmix
 from xunmix.core.mixing.constraints import CONSTRAINTS
 from xunmix.cube.describe import describe_cube
 from xunmix.errors import MissingExtraError, OutputExistsError, UnmixError, UnmixWarning, require
-from xunmix.io.store import check_output
+from xunmix.io.store import check_output, verify_store
 
 _DEMO_TITLE = "Simulated kernels of xunmix demo"
 _HEAD_BYTES = 4096
@@ -152,6 +152,17 @@ def _report(options: argparse.Namespace) -> None:
     print(f"Wrote {page}")
 
 
+def _verify(options: argparse.Namespace) -> None:
+    verdict = verify_store(options.store)
+    if verdict.without_checksums:
+        names = ", ".join(verdict.without_checksums)
+        print(f"These arrays have no checksums, so a changed value may go unnoticed: {names}.")
+    if verdict.problems:
+        listed = "".join(f"\n  {problem}" for problem in verdict.problems)
+        raise UnmixError(f"{options.store} is damaged. Copy or write it again.{listed}")
+    print(f"No damage in the {verdict.n_chunks} chunks of {options.store}")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("xunmix", description="Unmix hyperspectral cubes.")
     parser.add_argument("--version", action="version", version=xunmix.__version__)
@@ -178,6 +189,10 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("store", help="a result's zarr store")
     report.add_argument("-o", "--output", help="default: beside the store")
     report.set_defaults(run=_report)
+
+    verify = commands.add_parser("verify", help="check every chunk of a stored result")
+    verify.add_argument("store", help="a result's zarr store")
+    verify.set_defaults(run=_verify)
     return parser
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from xunmix.errors import UnmixError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT_ATTRIBUTE = "xunmix_format"
 
 # Placeholders for the cube's own spectral dimension, and for all its other dimensions.

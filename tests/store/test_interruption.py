@@ -9,9 +9,12 @@ import warnings
 from pathlib import Path
 
 import dask
+import dask.array as da
+import numpy as np
 import pytest
 import xarray as xr
-from tiled_result import assert_same, runs, tiled_result
+import zarr
+from tiled_result import assert_same, kernel, runs, tiled_result
 
 from xunmix.errors import OutputExistsError, UnmixError, UnmixWarning
 from xunmix.io.store import StorageError, draft, folders, open_result
@@ -168,3 +171,52 @@ def test_every_moment_of_the_swap_is_safe(tmp_path, monkeypatch, can_exchange):
         assert_same(open_result(moment / "out.zarr"), new)
         assert [entry.name for entry in moment.iterdir()] == ["out.zarr"]
     assert seen == sorted(seen) and set(seen) == {False, True}
+
+
+@pytest.mark.parametrize("finished", [False, True])
+@pytest.mark.parametrize("read", [xr.open_zarr, lambda path: xr.open_zarr(path).isel(y=slice(22))])
+def test_resume_notices_a_source_that_changed_in_place(tmp_path, finished, read):
+    source, path, log = tmp_path / "cube.zarr", tmp_path / "out.zarr", tmp_path / "log"
+    values = np.random.default_rng(0).random((1, 24, 10))
+    xr.Dataset({"a": (("band", "y", "x"), values)}).chunk(y=4).to_zarr(source, zarr_format=2)
+
+    def result():
+        tiles = read(source)["a"].data
+        planes = tiles.map_blocks(kernel, str(log), chunks=(3, *tiles.chunks[1:]), meta=tiles._meta)
+        maps = {"abundances": (("endmember", "y", "x"), planes.astype("f4"))}
+        return xr.Dataset(maps, attrs={"xunmix_format": 1})
+
+    if finished:
+        result().unmix.to_zarr(path)
+        result().unmix.to_zarr(path, resume=True)
+        assert len(runs(log)) == 6
+    else:
+        fail_at_run(tmp_path, 5, result())
+    zarr.open_array(source / "a")[:, ::4] = 0.5
+    with pytest.raises(UnmixError, match=r"values in its source changed|another fit or input"):
+        result().unmix.to_zarr(path, resume=True)
+    result().unmix.to_zarr(path, overwrite=True, resume=finished)
+    assert (open_result(path).abundances[0, ::4] == 0.5).all()
+
+
+def test_a_crop_still_reads_only_its_part_of_the_source(tmp_path):
+    windows = []
+
+    class Source:
+        shape, ndim, dtype = (50, 50), 2, np.dtype("f4")
+
+        def __getitem__(self, window):
+            windows.append(window)
+            return np.ones(self.shape, self.dtype)[window]
+
+    crop = da.from_array(Source(), chunks=-1, name="source", meta=np.empty((0, 0)))[:5, :5]
+    xr.Dataset({"rmse": (("y", "x"), crop + 1)}).unmix.to_zarr(tmp_path / "out.zarr")
+    assert windows == [(slice(0, 5), slice(0, 5))]
+
+
+def test_resume_writes_again_a_chunk_that_a_power_cut_spoilt(tmp_path):
+    fail_at_run(tmp_path, 5, tiled_result(tmp_path / "log"))
+    chunk = next(tmp_path.glob("*partial/*/store/rmse/[0-9]*"))
+    chunk.write_bytes(bytes(chunk.stat().st_size))
+    tiled_result(tmp_path / "log").unmix.to_zarr(tmp_path / "out.zarr", resume=True)
+    assert_same(open_result(tmp_path / "out.zarr"), tiled_result())

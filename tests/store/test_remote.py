@@ -2,8 +2,13 @@
 
 import itertools
 import os
+import shutil
+import threading
 import uuid
 import warnings
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import dask
 import fsspec
@@ -118,5 +123,43 @@ def test_worker_processes_write_the_same_though_one_is_killed(tmp_path):
         tiled_result(tmp_path / "log", chunks=(2, 10)).unmix.to_zarr(tmp_path / "out.zarr")
         assert not (tmp_path / "kill").exists()
         tiled_result(tmp_path / "again", chunks=(2, 10)).unmix.to_zarr(tmp_path / "again.zarr")
+        assert_same(open_result(tmp_path / "again.zarr").compute(), tiled_result())
     assert len(runs(tmp_path / "again")) == 12
     assert_same(open_result(tmp_path / "out.zarr"), tiled_result())
+
+
+class Unlisted(SimpleHTTPRequestHandler):
+    """Like a public bucket, it gives out files and refuses all else, absent files included."""
+
+    def send_head(self):
+        if not Path(self.translate_path(self.path)).is_file():
+            return self.send_error(403)
+        return super().send_head()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.mark.parametrize("protocol", ["http", "s3"])
+def test_a_public_bucket_that_forbids_listing(tmp_path, monkeypatch, protocol):
+    pytest.importorskip("s3fs")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    shutil.unpack_archive(Path(__file__).with_name("format1.zip"), tmp_path / "public")
+    tiled_result().unmix.to_zarr(tmp_path / "public/new.zarr")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Unlisted, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host = f"http://127.0.0.1:{server.server_address[1]}"
+        options = {"anon": True, "endpoint_url": host} if protocol == "s3" else None
+        bucket = "s3://public" if protocol == "s3" else f"{host}/public"
+        try:
+            for name in ("new.zarr", "zarr2.zarr", "zarr3.zarr"):
+                opened = open_result(f"{bucket}/{name}", options)
+                xr.testing.assert_identical(opened, open_result(tmp_path / "public" / name))
+            (tmp_path / "public/new.zarr/rmse/0.0").unlink()
+            with pytest.raises(UnmixError, match=r"rmse/0\.0 is missing"):
+                open_result(f"{bucket}/new.zarr", options).load()
+            with pytest.raises(StorageError, match="credentials"):
+                open_result(f"{bucket}/absent.zarr", options)
+        finally:
+            server.shutdown()

@@ -112,10 +112,10 @@ def test_each_kernel_runs_once_and_few_tiles_are_held(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     tiled_result().unmix.to_zarr(tmp_path / "out.zarr")
-    (tmp_path / "out.zarr/.zattrs").write_text(json.dumps({"xunmix_format": 2}))
-    with pytest.raises(UnmixError, match=r"format 2.*Upgrade"):
+    (tmp_path / "out.zarr/.zattrs").write_text(json.dumps({"xunmix_format": 99}))
+    with pytest.raises(UnmixError, match=r"format 99.*Upgrade"):
         open_result(tmp_path / "out.zarr")
-    with pytest.raises(UnmixError, match=r"format 2.*Upgrade"):
+    with pytest.raises(UnmixError, match=r"format 99.*Upgrade"):
         tiled_result().unmix.to_zarr(tmp_path / "out.zarr", overwrite=True)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import rioxarray  # noqa: F401
 import xarray as xr
 
-import xunmix  # noqa: F401
+from xunmix.schema import FORMAT_VERSION
 
 ROWS, COLUMNS = 24, 10
 
@@ -62,7 +62,7 @@ def tiled_result(log=None, chunks=(4, COLUMNS), cube_seed=0, fit=1.0, columns=CO
             "y": 5000.0 - 30 * np.arange(ROWS),
             "x": 300.0 + 30 * np.arange(columns),
         },
-        {"xunmix_format": 1, "seed": 0},
+        {"xunmix_format": FORMAT_VERSION, "seed": 0},
     )
     return result.rio.write_crs(32632).rio.write_transform()
 

@@ -1,21 +1,23 @@
 """Methods that store a result."""
 
-from collections.abc import Mapping
-from os import PathLike
+from collections.abc import Hashable, Mapping
 
 from xunmix.accessor.base import Methods
 from xunmix.io.store import write_result
+from xunmix.io.store.folders import Location
 
 
 class StoreMethods(Methods):
     def to_zarr(
         self,
-        path: str | PathLike[str],
+        path: Location,
         overwrite: bool = False,
         resume: bool = False,
-        zarr_format: int = 2,
+        zarr_format: int | None = None,
         storage_options: Mapping | None = None,
         progress: bool | None = None,
+        *,
+        append_dim: Hashable | None = None,
     ) -> None:
         """Write the result to a zarr store, computing all lazy maps in one pass.
 
@@ -25,7 +27,8 @@ class StoreMethods(Methods):
         Parameters
         ----------
         path
-            A local path, or a URL such as ``s3://bucket/scene.zarr``.
+            A local path, a URL such as ``s3://bucket/scene.zarr``, or a zarr store object such as
+            an icechunk session's.
         overwrite
             Replace a xunmix result at ``path``, or give up an interrupted write to it. Other
             folders, and a store that this result still reads from, are never replaced.
@@ -33,12 +36,15 @@ class StoreMethods(Methods):
             Finish an interrupted write of the same fit and input, keeping its finished tiles.
             With none to finish, this is an ordinary write.
         zarr_format : {2, 3}
-            Format 2 is read by more programs, GDAL among them.
+            By default 2, which is read by more programs, GDAL among them. Icechunk gets 3.
         storage_options
             Passed to fsspec for a URL.
         progress
             Whether a long write shows a progress bar. By default it does, unless the dask
             setting ``xunmix.progress`` is False.
+        append_dim
+            Add this result's dates to those at ``path``, along this dimension; with no store there,
+            start one. Another model, another grid or a repeated date is refused.
 
         Raises
         ------
@@ -49,4 +55,6 @@ class StoreMethods(Methods):
         --------
         xunmix.open_result
         """
-        write_result(self._obj, path, overwrite, resume, zarr_format, storage_options, progress)
+        write_result(
+            self._obj, path, overwrite, resume, zarr_format, storage_options, progress, append_dim
+        )

@@ -6,7 +6,8 @@
         plan.json       what is being written; without it, the rest is ignored and deleted
         <run>/store/    the new store, whose root files come last
         <run>/sums/     each finished tile's partial sums of the lazy totals
-        <run>/moving    present in an object store once the new store is being copied into place
+        <run>/inputs/   a record of each chunk that was read from the source
+        <run>/moving    present once files are being moved into place one by one
 """
 
 import ctypes
@@ -20,8 +21,15 @@ from typing import Self
 
 from xunmix.errors import StorageError
 from xunmix.files import flush
-from xunmix.io.store.folders import Folder, LocalFolder, RemoteFolder, in_parallel
-from xunmix.io.store.metadata import ROOT_FILES, read_json, read_root, stored_digest
+from xunmix.io.store.folders import (
+    DraftFolder,
+    Folder,
+    LocalFolder,
+    ObjectFolder,
+    RemoteFolder,
+    in_parallel,
+)
+from xunmix.io.store.metadata import ROOT_FILES, is_metadata, read_json, read_root, stored_digest
 
 SUFFIX = ".xunmix-partial"
 STORE = "store"
@@ -65,12 +73,16 @@ class Draft:
         return draft
 
     @property
-    def folder(self) -> Folder:
+    def folder(self) -> DraftFolder:
         return self.target.beside(SUFFIX) / self.plan.run
 
     @property
-    def store(self) -> Folder:
+    def store(self) -> DraftFolder:
         return self.folder / STORE
+
+    def is_current(self) -> bool:
+        """Whether no other write has taken over."""
+        return Draft.find(self.target) == self
 
     def is_whole(self) -> bool:
         return stored_digest(self.store) == self.plan.digest
@@ -88,16 +100,22 @@ class Draft:
             return self.is_whole() and self.target.is_free()
         return self.is_whole() and self.folder.read(_MOVING) is not None
 
-    def seal(self, files: dict[str, bytes]) -> None:
-        """Write the root files, which make the draft a store."""
+    def seal(self, manifest: dict[str, bytes], files: dict[str, bytes]) -> None:
+        """Write the manifest's files and then the root files, which make the draft a store."""
+        self.folder.write_all({f"{STORE}/{key}": content for key, content in manifest.items()})
         for name in ROOT_FILES:
             if name in files:
                 self.folder.write(f"{STORE}/{name}", files[name])
+
+    def mark_moving(self, record: dict) -> None:
+        self.folder.write(_MOVING, json.dumps(record).encode())
 
     def publish(self) -> None:
         """Put the whole draft in the target's place."""
         if isinstance(self.target, LocalFolder):
             self._rename(self.target)
+        elif isinstance(self.target, ObjectFolder):
+            self._hand_over(self.target)
         else:
             self._copy(self.target)
         discard_draft(self.target)
@@ -112,6 +130,18 @@ class Draft:
                 "Close whatever uses that path, and write again with resume=True."
             ) from error
 
+    def _hand_over(self, target: ObjectFolder) -> None:
+        """Icechunk takes no chunk before its array's metadata. The root files come last."""
+        source = target.beside(SUFFIX) / self.plan.run / STORE
+        files = source.files()
+        inner = files - set(ROOT_FILES)
+        if not target.is_free():
+            target.clear()
+        target.take_from(source, sorted(filter(is_metadata, inner)))
+        target.take_from(source, [key for key in inner if not is_metadata(key)])
+        for name in ROOT_FILES:
+            target.take_from(source, {name} & files)
+
     def _copy(self, target: RemoteFolder) -> None:
         """Copy the draft into place, since object stores cannot rename.
 
@@ -120,14 +150,14 @@ class Draft:
         """
         source = target.beside(SUFFIX) / self.plan.run / STORE
         record = read_json(self.folder, _MOVING) or {"replaces": sorted(target.files())}
-        self.folder.write(_MOVING, json.dumps(record).encode())
+        self.mark_moving(record)
         old, new = set(record["replaces"]), source.files()
         for name in reversed(ROOT_FILES):
             target.remove({name} & (old | new))
         target.remove(old - new)
-        target.copy_from(source, new - set(ROOT_FILES))
+        target.take_from(source, new - set(ROOT_FILES))
         for name in ROOT_FILES:
-            target.copy_from(source, {name} & new)
+            target.take_from(source, {name} & new)
 
 
 def discard_draft(target: Folder) -> None:

@@ -1,6 +1,5 @@
 """A result as zarr files: all that is small at once, and an encoder for each lazy variable."""
 
-import hashlib
 import json
 import warnings
 from collections import defaultdict
@@ -14,43 +13,19 @@ import xarray as xr
 from xunmix.cube.dims import find_axes, map_dims
 from xunmix.cube.georef import find_transform, grid_mapping
 from xunmix.errors import UnmixError
-from xunmix.io.store.metadata import DIGEST_ATTRIBUTE, ROOT_FILES, require_known_format
+from xunmix.io.checksum import checksum, digest
+from xunmix.io.store.chunks import BLOSC, LOADED_CHUNK_BYTES, ChunkEncoder, ChunkGrid, halved_to_fit
+from xunmix.io.store.folders import in_parallel
+from xunmix.io.store.manifest import MANIFEST_GROUP
+from xunmix.io.store.metadata import DIGEST_ATTRIBUTE, ROOT_FILES, is_metadata, require_known_format
 from xunmix.schema import FORMAT_ATTRIBUTE, FORMAT_VERSION
+from xunmix.tiles.apply import thread_count
 
-# Byte shuffling with LZ4 packs maps nearly as well as slower codecs, at the speed of a disk.
-_BLOSC: dict[str, Any] = {"cname": "lz4", "clevel": 5}
-_EAGER_CHUNK_BYTES = 8 * 2**20
 _LARGEST_CHUNK_BYTES = 256 * 2**20
+# Labels such as dates get a chunk with room to spare, so that an append keeps its shape.
+_LABELS_PER_CHUNK = 1024
 
-
-@dataclass(frozen=True)
-class ChunkEncoder:
-    """Turns the blocks of one lazy variable into zarr's chunk files, on any worker.
-
-    Zarr's own call encodes and writes in one step, and in zarr 3.1.1 a kill during that write
-    leaves half a chunk, which a resumed write would take for a finished one.
-    """
-
-    name: str
-    shape: tuple[int, ...]  # of one chunk
-    dtype: np.dtype
-    zarr_format: int
-
-    def key(self, index: tuple[int, ...]) -> str:
-        """The path in the store of the chunk with this block index."""
-        if self.zarr_format == 2:
-            return f"{self.name}/{'.'.join(map(str, index)) or '0'}"
-        return "/".join([self.name, "c", *map(str, index)])
-
-    def encode(self, block: Any) -> bytes:
-        """The contents of a chunk file."""
-        from numcodecs import Blosc
-
-        values = np.asarray(block, self.dtype.newbyteorder("<"), order="C")
-        if values.shape != self.shape:  # chunks at the edges are stored at full size
-            short = np.subtract(self.shape, values.shape)
-            values = np.pad(values, [(0, missing) for missing in short])
-        return Blosc(shuffle=Blosc.SHUFFLE, **_BLOSC).encode(values.reshape(-1))
+Chunks = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -58,37 +33,77 @@ class EncodedResult:
     """All that a write needs, before any lazy value is computed."""
 
     files: dict[str, bytes]  # all metadata, and the chunks of what is not lazy
+    checksums: dict[str, str]  # of those chunks
+    grids: dict[str, ChunkGrid]
     lazy: dict[ChunkEncoder, xr.Variable]  # in the chunks that they are stored in
+    attrs: dict
     parts: dict[str, str]  # a digest of each thing that a resumed write must share
     digest: str
+    kept: frozenset[str] = frozenset()  # the lazy chunks that an archive already holds
 
 
-def encode_result(result: xr.Dataset, zarr_format: int) -> EncodedResult:
+def encode_result(
+    result: xr.Dataset, zarr_format: int, fixed_chunks: Chunks | None = None
+) -> EncodedResult:
     """Encode a result in memory, so that whatever zarr refuses is refused before any write."""
-    result = _storable(result)
-    chunks = {str(name): _stored_chunks(each) for name, each in result.variables.items()}
-    lazy = {
-        ChunkEncoder(str(name), chunks[str(name)], each.dtype, zarr_format): each
-        for name, each in result.variables.items()
-        if each.chunks is not None
-    }
+    result = storable(result)
+    variables, pixel_dims = {str(n): each for n, each in result.variables.items()}, map_dims(result)
+    chunks = {name: _stored_chunks(each, pixel_dims) for name, each in variables.items()}
+    chunks |= fixed_chunks or {}
     files = _small_files(result, chunks, zarr_format)
+    grids, lazy = {}, {}
+    checksums: dict[str, str] = {}
+    for name, each in variables.items():
+        grid = grids[name] = ChunkEncoder(name, each.shape, chunks[name], zarr_format, each.dtype)
+        if each.chunks is not None:
+            lazy[grid] = each
+        elif _is_numeric(each):
+            checksums |= _add_chunks(files, grid, each.values)
+        else:
+            checksums |= _stored_checksums(files, grid)
     parts = _digests(files, result.attrs, lazy) | {"the zarr format": str(zarr_format)}
-    digest = _digest(json.dumps(parts, sort_keys=True).encode())
-    lazy = {encoder: _rechunked(each, encoder.shape) for encoder, each in lazy.items()}
-    return EncodedResult(_with_digest(files, digest), lazy, parts, digest)
+    whole = digest(json.dumps(parts, sort_keys=True).encode())
+    lazy = {encoder: _rechunked(each, encoder.chunk_shape) for encoder, each in lazy.items()}
+    files, attrs = _with_digest(files, whole)
+    return EncodedResult(files, checksums, dict(grids), lazy, attrs, parts, whole)
 
 
-def _stored_chunks(variable: xr.Variable) -> tuple[int, ...]:
+def _stored_chunks(variable: xr.Variable, pixel_dims: list[Hashable]) -> tuple[int, ...]:
     """Zarr takes one chunk shape for a variable: that of its tiles, where it has them."""
-    if variable.chunks is None:
-        shape, most = list(variable.shape), _EAGER_CHUNK_BYTES
-    else:
-        shape, most = [max(sizes) for sizes in variable.chunks], _LARGEST_CHUNK_BYTES
-    while np.prod(shape) * variable.dtype.itemsize > most and max(shape, default=1) > 1:
-        longest = int(np.argmax(shape))
-        shape[longest] = -(-shape[longest] // 2)
-    return tuple(max(int(size), 1) for size in shape)
+    size = variable.dtype.itemsize
+    if variable.chunks is not None:
+        return halved_to_fit([max(each) for each in variable.chunks], size, _LARGEST_CHUNK_BYTES)
+    if variable.ndim == 1 and (variable.dims[0] in pixel_dims[:-2] or variable.dtype.kind == "M"):
+        return (_LABELS_PER_CHUNK,)
+    return halved_to_fit(variable.shape, size, LOADED_CHUNK_BYTES)
+
+
+def _add_chunks(files: dict[str, bytes], encoder: ChunkEncoder, values: np.ndarray) -> dict:
+    """Add the chunks of a variable in memory to the files, and return their checksums."""
+    checksums = {}
+
+    def add(index: tuple[int, ...]) -> None:
+        key = encoder.key(index)
+        files[key], checksums[key] = encoder.encode(values[encoder.window(index)])
+
+    in_parallel(add, encoder.indices(), thread_count())
+    return checksums
+
+
+def _stored_checksums(files: dict[str, bytes], grid: ChunkGrid) -> dict[str, str]:
+    """Text and dates are encoded by xarray, so their checksums are of what zarr reads back."""
+    import zarr
+
+    array = zarr.open_array(_memory_store(files)[0], path=grid.name, mode="r")
+    return {grid.key(i): checksum(np.asarray(array[grid.window(i)])) for i in grid.indices()}
+
+
+def _memory_store(files: dict[str, bytes]) -> tuple[Any, dict]:
+    from zarr.buffer.cpu import Buffer
+    from zarr.storage import MemoryStore
+
+    buffers: dict = {key: Buffer.from_bytes(content) for key, content in files.items()}
+    return MemoryStore(buffers), buffers
 
 
 def _rechunked(variable: xr.Variable, shape: tuple[int, ...]) -> xr.Variable:
@@ -97,20 +112,21 @@ def _rechunked(variable: xr.Variable, shape: tuple[int, ...]) -> xr.Variable:
 
 
 def _small_files(result: xr.Dataset, chunks: dict, zarr_format: int) -> dict[str, bytes]:
-    """The metadata of every variable and the chunks of those in memory, as xarray writes them."""
+    """The metadata of every variable and the chunks of text and dates, as xarray writes them."""
     import dask.array as da
-    from zarr.storage import MemoryStore
 
     outline = result.copy()
-    for variable in outline.variables.values():
-        if variable.chunks is not None:  # spares xarray the work on a large graph
+    for name, variable in outline.variables.items():
+        if _is_numeric(variable) and variable.size and name not in result.xindexes:
             variable.data = da.empty(variable.shape, dtype=variable.dtype, chunks=-1)
     codec = _codec(zarr_format)
     encoding = {name: {"chunks": shape, "compressors": [codec]} for name, shape in chunks.items()}
-    buffers: dict = {}
+    for name, variable in result.variables.items():
+        encoding[name] |= _date_encoding(variable)
+    store, buffers = _memory_store({})
     try:
         outline.to_zarr(
-            MemoryStore(buffers),
+            store,
             encoding=encoding,
             zarr_format=zarr_format,
             consolidated=False,
@@ -124,13 +140,22 @@ def _small_files(result: xr.Dataset, chunks: dict, zarr_format: int) -> dict[str
     return {key: buffer.to_bytes() for key, buffer in buffers.items()}
 
 
+def _date_encoding(variable: xr.Variable) -> dict:
+    """Units that hold for later dates too. xarray would choose them to suit only these."""
+    if variable.dtype.kind != "M":
+        return {}
+    dates = variable.values[~np.isnat(variable.values)]
+    unit = "microseconds" if (dates == dates.astype("M8[us]")).all() else "nanoseconds"
+    return {"units": f"{unit} since 1970-01-01", "dtype": "int64"}
+
+
 def _codec(zarr_format: int) -> Any:
     from numcodecs import Blosc
     from zarr.codecs import BloscCodec
 
     if zarr_format == 2:
-        return Blosc(shuffle=Blosc.SHUFFLE, **_BLOSC)
-    return BloscCodec(shuffle="shuffle", **_BLOSC)
+        return Blosc(shuffle=Blosc.SHUFFLE, **BLOSC)
+    return BloscCodec(shuffle="shuffle", **BLOSC)
 
 
 def _digests(files: dict[str, bytes], attrs: dict, lazy: dict) -> dict[str, str]:
@@ -143,32 +168,28 @@ def _digests(files: dict[str, bytes], attrs: dict, lazy: dict) -> dict[str, str]
     for encoder, variable in lazy.items():
         # A dask name is a hash of every step that leads to the array.
         contents[f"the input of {encoder.name}"].append(variable.data.name.encode())
-    return {name: _digest(*pieces) for name, pieces in contents.items()}
+    return {name: digest(*pieces) for name, pieces in contents.items()}
 
 
-def _digest(*pieces: bytes) -> str:
-    digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(piece)
-    return digest.hexdigest()[:32]
+def _with_digest(files: dict[str, bytes], whole: str) -> tuple[dict[str, bytes], dict]:
+    """The files with the digest and consolidated metadata, and the group's attributes.
 
-
-def _with_digest(files: dict[str, bytes], digest: str) -> dict[str, bytes]:
-    """The files with the digest among the group's attributes, and consolidated metadata."""
+    The manifest's group is listed but still empty, so that its loss is noticed.
+    """
     import zarr
-    from zarr.buffer.cpu import Buffer
-    from zarr.storage import MemoryStore
 
-    buffers: dict = {key: Buffer.from_bytes(content) for key, content in files.items()}
-    store = MemoryStore(buffers)
-    zarr.open_group(store, mode="r+", use_consolidated=False).attrs[DIGEST_ATTRIBUTE] = digest
+    metadata = {key: content for key, content in files.items() if is_metadata(key)}
+    store, buffers = _memory_store(metadata)
+    group = zarr.open_group(store, mode="r+", use_consolidated=False)
+    group.attrs[DIGEST_ATTRIBUTE] = whole
+    group.create_group(MANIFEST_GROUP)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         zarr.consolidate_metadata(store)
-    return {key: buffer.to_bytes() for key, buffer in buffers.items()}
+    return files | {k: buffers[k].to_bytes() for k in ROOT_FILES if k in buffers}, dict(group.attrs)
 
 
-def _storable(result: xr.Dataset) -> xr.Dataset:
+def storable(result: xr.Dataset) -> xr.Dataset:
     """A copy with plain types and no inherited encoding, in which only numbers are still lazy."""
     require_known_format(result.attrs, "This result")
     stacked = [dim for dim in result.dims if getattr(result.indexes.get(dim), "nlevels", 1) > 1]
@@ -183,7 +204,7 @@ def _storable(result: xr.Dataset) -> xr.Dataset:
 
 
 def _require_storable_name(name: Hashable) -> None:
-    is_text = isinstance(name, str) and name not in ("", "zarr.json")
+    is_text = isinstance(name, str) and name not in ("", "zarr.json", MANIFEST_GROUP)
     if not is_text or str(name).startswith(".") or {"/", "\\"} & set(str(name)):
         raise UnmixError(
             f"{name!r} cannot name a variable or a dimension in zarr, which takes text with no "
@@ -192,7 +213,7 @@ def _require_storable_name(name: Hashable) -> None:
 
 
 def _storable_variable(name: Hashable, variable: xr.Variable) -> xr.Variable:
-    is_numeric = isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "biufc"
+    is_numeric = _is_numeric(variable)
     data = variable.data if is_numeric and variable.size else variable.to_numpy()
     if is_numeric:
         data = data.astype(data.dtype.newbyteorder("="), copy=False)
@@ -204,6 +225,10 @@ def _storable_variable(name: Hashable, variable: xr.Variable) -> xr.Variable:
     if "grid_mapping" in variable.encoding:
         attrs.setdefault("grid_mapping", variable.encoding["grid_mapping"])
     return xr.Variable(variable.dims, data, attrs)
+
+
+def _is_numeric(variable: xr.Variable) -> bool:
+    return isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "biufc"
 
 
 def _json_attrs(attrs: Mapping, owner: str) -> dict:

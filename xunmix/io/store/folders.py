@@ -1,18 +1,23 @@
-"""A folder of files, on a disk or in an object store. Every write of a file is all or nothing."""
+"""A folder of files, on a disk, at a URL or in a zarr store object. Files are written whole."""
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import tempfile
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from xunmix.errors import MissingExtraError, StorageError, UnmixError
-from xunmix.files import atomic_write
+from xunmix.files import atomic_write, flush
 
-Location = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from zarr.abc.store import Store
+
+Location: TypeAlias = "str | os.PathLike[str] | Store"
 
 _PARALLEL_REQUESTS = 16
 
@@ -80,9 +85,18 @@ class LocalFolder:
     def clear(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
 
-    def open_arguments(self) -> tuple[Any, dict]:
-        """What ``xr.open_zarr`` needs."""
-        return self.path, {}
+    def take_from(self, source: Self, keys: Collection[str]) -> None:
+        """Move files here from a draft, each in one step."""
+        self.prepare(keys)
+        with _reported("write to", self):
+            in_parallel(flush, [source.path / key for key in keys])
+            for key in keys:
+                (source.path / key).replace(self.path / key)
+
+    def zarr_store(self) -> "Store":
+        from zarr.storage import LocalStore
+
+        return LocalStore(self.path, read_only=True)
 
 
 @dataclass(frozen=True)
@@ -91,6 +105,8 @@ class RemoteFolder:
 
     url: str
     options: dict = field(repr=False)
+    # A bucket that may not be listed answers a request for an absent file with a refusal.
+    refused_is_absent: bool = False
 
     def __str__(self) -> str:
         return self.url
@@ -130,7 +146,11 @@ class RemoteFolder:
 
     def read(self, key: str) -> bytes | None:
         with self._session("read") as (system, root), suppress(FileNotFoundError):
-            return system.cat_file(f"{root}/{key}")
+            try:
+                return system.cat_file(f"{root}/{key}")
+            except Exception as error:
+                if not (self.refused_is_absent and is_forbidden(error)):
+                    raise
         return None
 
     def prepare(self, keys: Iterable[str]) -> None:
@@ -143,7 +163,8 @@ class RemoteFolder:
     def write_all(self, files: Mapping[str, bytes]) -> None:
         in_parallel(lambda key: self.write(key, files[key]), files)
 
-    def copy_from(self, source: Self, keys: Iterable[str]) -> None:
+    def take_from(self, source: Self, keys: Collection[str]) -> None:
+        """Copy files here from a draft, on the server."""
         origin = source.connect()[1]
         with self._session("write to") as (system, root):
             in_parallel(lambda key: system.cp_file(f"{origin}/{key}", f"{root}/{key}"), keys)
@@ -158,8 +179,10 @@ class RemoteFolder:
     def clear(self) -> None:
         self.remove(self.files())
 
-    def open_arguments(self) -> tuple[Any, dict]:
-        return self.url, {"storage_options": self.options or None}
+    def zarr_store(self) -> "Store":
+        from zarr.storage import FsspecStore
+
+        return FsspecStore.from_url(self.url, self.options or None, read_only=True)
 
     @contextmanager
     def _session(self, action: str) -> Iterator[tuple[Any, str]]:
@@ -169,17 +192,78 @@ class RemoteFolder:
             yield connection
 
 
-Folder = LocalFolder | RemoteFolder
+@dataclass(frozen=True)
+class ObjectFolder:
+    """A zarr store object. It has no place beside it, so its draft goes to a temporary folder."""
+
+    store: Any
+    scratch: Path
+
+    def __str__(self) -> str:
+        return f"the {type(self.store).__name__}"
+
+    @property
+    def is_icechunk(self) -> bool:
+        return type(self.store).__module__.partition(".")[0] == "icechunk"
+
+    @property
+    def can_replace(self) -> bool:
+        """Whether a kill between deleting one result and writing the next loses nothing."""
+        from zarr.storage import MemoryStore
+
+        return self.is_icechunk or isinstance(self.store, MemoryStore)
+
+    def beside(self, suffix: str) -> LocalFolder:
+        return LocalFolder(self.scratch).beside(suffix)
+
+    def is_free(self) -> bool:
+        return not self.entries()
+
+    def entries(self) -> list[str]:
+        async def listed() -> list[str]:
+            return [name async for name in self.store.list_dir("")]
+
+        return self._wait("list", listed())
+
+    def read(self, key: str) -> bytes | None:
+        from zarr.buffer import default_buffer_prototype
+
+        content = self._wait("read", self.store.get(key, default_buffer_prototype()))
+        return None if content is None else content.to_bytes()
+
+    def take_from(self, source: LocalFolder, keys: Collection[str]) -> None:
+        from zarr.buffer.cpu import Buffer
+
+        def copy(key: str) -> None:
+            content = Buffer.from_bytes((source.path / key).read_bytes())
+            self._wait("write to", self.store.set(key, content))
+
+        in_parallel(copy, keys)
+
+    def clear(self) -> None:
+        self._wait("delete from", self.store.clear())
+
+    def zarr_store(self) -> "Store":
+        return self.store
+
+    def _wait(self, action: str, request: Any) -> Any:
+        """A store may be bound to zarr's event loop, so its requests run there."""
+        from zarr.core.sync import sync
+
+        with _reported(action, self, Exception):
+            sync(self.store._ensure_open())  # as zarr does before it uses a store
+            return sync(request)
+
+
+DraftFolder = LocalFolder | RemoteFolder
+Folder = DraftFolder | ObjectFolder
 
 
 def locate(path: Location, storage_options: Mapping | None = None) -> Folder:
-    """The folder that a path or a URL names."""
-    text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-    if not text:
-        raise UnmixError(
-            f"A store needs a path or a URL, such as 'scene.zarr' or 's3://bucket/scene.zarr', "
-            f"not {path!r}."
-        )
+    """The folder that a path, a URL or a zarr store object names."""
+    if not isinstance(path, str | os.PathLike) or not path:
+        return _locate_object(path, storage_options)
+    text = os.fspath(path)
     text = text.removeprefix("file://").removeprefix("local://")
     if "://" in text:
         return RemoteFolder(text.rstrip("/"), dict(storage_options or {}))
@@ -189,9 +273,40 @@ def locate(path: Location, storage_options: Mapping | None = None) -> Folder:
     return LocalFolder(Path(text).expanduser().resolve())
 
 
-def in_parallel(action: Callable[[Any], object], items: Iterable) -> None:
-    """Run requests that mostly wait side by side, and drop the rest at the first error."""
-    pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
+def _locate_object(store: Any, storage_options: Mapping | None) -> Folder:
+    import dask
+    from zarr.abc.store import Store
+    from zarr.storage import FsspecStore, LocalStore
+
+    if not isinstance(store, Store):
+        raise UnmixError(
+            "A store needs a path, a URL or a zarr store object, such as 'scene.zarr', "
+            f"'s3://bucket/scene.zarr' or an icechunk session's .store, not {store!r}."
+        )
+    if storage_options:
+        raise UnmixError("storage_options are for a URL, and not for a store object. Drop them.")
+    # These two have a place beside them, and so get all that a path or a URL does.
+    if type(store) is LocalStore and not store.read_only:
+        return locate(store.root)
+    if type(store) is FsspecStore and not store.read_only:
+        system = getattr(store.fs, "sync_fs", store.fs)
+        options = {key: v for key, v in system.storage_options.items() if key != "asynchronous"}
+        url = system.unstrip_protocol(store.path)
+        return locate(url, None if url.startswith("file://") else options)
+    parent = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+    return ObjectFolder(store, Path(parent, uuid.uuid4().hex).resolve())
+
+
+def is_forbidden(error: Exception) -> bool:
+    """Whether a server refused a request, as s3fs or as fsspec's HTTP client reports it."""
+    return isinstance(error, PermissionError) or getattr(error, "status", None) == 403
+
+
+def in_parallel(
+    action: Callable[[Any], object], items: Iterable, threads: int = _PARALLEL_REQUESTS
+) -> None:
+    """Run requests side by side, and drop the rest at the first error."""
+    pool = ThreadPoolExecutor(threads)
     try:
         list(pool.map(action, items))
     finally:
@@ -213,6 +328,8 @@ def _reported(action: str, folder: Folder, kind: type[Exception] = OSError) -> I
 def _advice(folder: Folder, error: Exception) -> str:
     if isinstance(folder, RemoteFolder):
         return "Check the address, the credentials and storage_options."
+    if isinstance(folder, ObjectFolder):
+        return "Check that the store is open, and can hold this zarr format."
     if isinstance(error, FileNotFoundError):
         return "Every worker must see this folder, and nothing else may write to it."
     return "Check the path, the free space and the permissions."

@@ -1,13 +1,21 @@
 """Whether an output path may be written to."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from xunmix.errors import OutputExistsError, UnmixError
 from xunmix.io.store.draft import SUFFIX, Draft
-from xunmix.io.store.folders import Folder, LocalFolder, Location, locate
-from xunmix.io.store.metadata import ROOT_FILES, is_array, read_root, require_known_format
+from xunmix.io.store.folders import Folder, LocalFolder, Location, ObjectFolder, locate
+from xunmix.io.store.manifest import MANIFEST_GROUP
+from xunmix.io.store.metadata import (
+    ROOT_FILES,
+    Root,
+    consolidated_nodes,
+    read_root,
+    require_known_format,
+)
+from xunmix.schema import VARIABLES
 
 # What file browsers and GDAL leave in folders that they visit.
 _HARMLESS_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", "pam.aux.xml")
@@ -31,9 +39,11 @@ def check_output(
     inspect_output(locate(path, storage_options), overwrite, resume)
 
 
-def inspect_output(target: Folder, overwrite: bool, resume: bool) -> Draft | None:
+def inspect_output(
+    target: Folder, overwrite: bool, resume: bool, names: Collection = ()
+) -> Draft | None:
     """Refuse a path that is taken, and return the interrupted write to it, if any."""
-    _require_usable(target)
+    require_usable(target)
     draft = Draft.find(target)
     if draft is not None and draft.is_published():
         draft = None
@@ -43,12 +53,15 @@ def inspect_output(target: Folder, overwrite: bool, resume: bool) -> Draft | Non
             f"finish it, or overwrite=True to start again; its tiles are in {target}{SUFFIX}."
         )
     if draft is None or not draft.is_moving():
-        require_replaceable(target, allowed=overwrite or resume)
+        require_replaceable(target, overwrite or resume, names)
     return draft
 
 
-def require_replaceable(target: Folder, allowed: bool) -> None:
-    """Refuse unless the folder is free, or holds a result that may go and nothing else."""
+def require_replaceable(target: Folder, allowed: bool, names: Collection) -> None:
+    """Refuse unless the folder is free, or holds a result that may go and nothing else.
+
+    ``names`` are the variables of the new result.
+    """
     if target.is_free():
         return
     root = read_root(target)
@@ -63,8 +76,13 @@ def require_replaceable(target: Folder, allowed: bool) -> None:
             "or choose another path."
         )
     require_known_format(root.attrs, target)
-    known = (*ROOT_FILES, *_HARMLESS_FILES)
-    others = [name for name in target.entries() if not (name in known or is_array(target / name))]
+    if isinstance(target, ObjectFolder) and not target.can_replace:
+        raise OutputExistsError(
+            f"A failed write to {target} would lose the result that it holds. Give its path or "
+            "URL instead of the store object, or choose an empty store."
+        )
+    known = {*ROOT_FILES, *_HARMLESS_FILES, MANIFEST_GROUP, *_own_arrays(target, root, names)}
+    others = set(target.entries()) - known
     if others:
         raise OutputExistsError(
             f"{target} holds {', '.join(sorted(others)[:5])} beside its result, which replacing "
@@ -72,7 +90,24 @@ def require_replaceable(target: Folder, allowed: bool) -> None:
         )
 
 
-def _require_usable(target: Folder) -> None:
+def _own_arrays(target: Folder, root: Root, names: Collection) -> set[str]:
+    """The arrays that were written as part of the result, and not added later."""
+    if root.manifest is not None:
+        return set(root.manifest.shapes)
+    nodes = consolidated_nodes(target, root)
+    own = {*VARIABLES, *names}
+    for attrs in (root.attrs, *nodes.values()):
+        labels = f"{attrs.get('coordinates', '')} {attrs.get('grid_mapping', '')}"
+        own.update(attrs.get("_ARRAY_DIMENSIONS", ()), labels.split())
+    return own & set(nodes)
+
+
+def require_usable(target: Folder) -> None:
+    """Refuse a place in which no store can be written."""
+    if isinstance(target, ObjectFolder):
+        if target.store.read_only:
+            raise UnmixError(f"{target} is read-only. Open the store, or a session, for writing.")
+        return
     if not isinstance(target, LocalFolder):
         if "/" not in target.connect()[1]:
             raise UnmixError(f"{target} is a whole bucket. Name a store in it: {target}/out.zarr.")

@@ -1,13 +1,19 @@
 """Opening a stored result."""
 
+import uuid
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from xunmix.errors import UnmixError, UnmixWarning
+from xunmix.io.store.checked import CheckedArray, open_arrays
 from xunmix.io.store.draft import Draft
-from xunmix.io.store.folders import Folder, Location, locate
+from xunmix.io.store.folders import Folder, Location, RemoteFolder, locate
 from xunmix.io.store.metadata import DIGEST_ATTRIBUTE, Root, read_root, require_known_format
 from xunmix.schema import PIXELS, VARIABLES
 
@@ -20,7 +26,7 @@ def open_result(path: Location, storage_options: Mapping | None = None) -> xr.Da
     Parameters
     ----------
     path
-        The store: a local path, or a URL such as ``s3://bucket/scene.zarr``.
+        The store: a local path, a URL such as ``s3://bucket/scene.zarr``, or a zarr store object.
     storage_options
         Passed to fsspec for a URL.
 
@@ -28,26 +34,48 @@ def open_result(path: Location, storage_options: Mapping | None = None) -> xr.Da
     -------
     xarray.Dataset
         With lazy maps. Spectra, counts and labels are in memory, as in a fresh result.
+        Each chunk is checked when it is read, and one that is missing or altered is an error.
 
     Raises
     ------
     UnmixError
-        If the store is incomplete, is no result, or is of a newer format.
+        If the store is incomplete or damaged, is no result, or is of a newer format.
     """
-    folder, root = _whole_store(locate(path, storage_options))
+    return open_stored(*find_result(locate(path, storage_options)))
+
+
+def find_result(target: Folder) -> tuple[Folder, Root]:
+    """The store that holds the result for a path."""
+    lenient = replace(target, refused_is_absent=True) if isinstance(target, RemoteFolder) else None
+    if lenient is not None and (found := read_root(lenient)) is not None:
+        folder: Folder = lenient
+        root = found
+    else:
+        folder, root = _whole_store(target)
+    require_result_store(folder, root)
+    return folder, root
+
+
+def require_result_store(folder: Folder, root: Root) -> None:
     if not root.is_result:
         raise UnmixError(
             f"{folder} is a zarr store, but not a xunmix result. "
             "Open a cube with xunmix.open_cube, and anything else with xarray.open_zarr."
         )
     require_known_format(root.attrs, folder)
-    store, options = folder.open_arguments()
-    try:
-        result = _with_small_loaded(xr.open_zarr(store, zarr_format=root.zarr_format, **options))
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise UnmixError(f"{folder} is damaged: {error}. Copy or write it again.") from error
-    result.attrs.pop(DIGEST_ATTRIBUTE, None)
-    return result
+
+
+def open_stored(folder: Folder, root: Root) -> xr.Dataset:
+    """The result in a store, with all but its maps in memory."""
+    import dask
+
+    raw, arrays = open_arrays(folder, root)
+    values: dict[Hashable, Any] = {name: _lazy(array) for name, array in arrays.items()}
+    # Not on a cluster, which might be busy or might not see this disk.
+    values |= dask.compute({name: values[name] for name in _small(raw)}, scheduler="threads")[0]
+    variables = {name: _variable(each, values[name]) for name, each in raw.variables.items()}
+    attrs = {key: value for key, value in root.attrs.items() if key != DIGEST_ATTRIBUTE}
+    return xr.decode_cf(xr.Dataset(variables, attrs=attrs))
 
 
 def _whole_store(target: Folder) -> tuple[Folder, Root]:
@@ -66,25 +94,54 @@ def _whole_store(target: Folder) -> tuple[Folder, Root]:
         f"The write to {target} was interrupted after its last tile. The whole result is read "
         f"from {draft.store}; to_zarr(..., resume=True) moves it into place.",
         UnmixWarning,
-        stacklevel=3,
+        stacklevel=4,
     )
     return draft.store, root
 
 
-def _with_small_loaded(result: xr.Dataset) -> xr.Dataset:
-    """The result with all but its maps in memory."""
-    maps = [result[name] for name in result if name in VARIABLES and PIXELS in VARIABLES[name].dims]
-    pixel_dims = {dim for each in maps for dim in each.dims} - {"endmember", "chain", "draw"}
-    small = [
+def _lazy(array: CheckedArray) -> Any:
+    import dask.array as da
+
+    if 0 in array.shape:
+        return np.empty(array.shape, array.dtype)
+    origin = array.origin
+    known = array.checksums or (origin.attrs_file if origin.digest else uuid.uuid4().hex)
+    return da.from_array(
+        array,
+        array.grid.chunk_shape,
+        name=f"stored-{tokenize(str(origin.folder), array.grid, known)}",
+        getitem=_read,  # with its own getter, dask would ask for parts of chunks
+        meta=np.empty((0,) * array.ndim, array.dtype),
+    )
+
+
+def _read(array: CheckedArray, window: tuple) -> np.ndarray:
+    return array.read(window)
+
+
+def _variable(raw: xr.Variable, values: Any) -> xr.Variable:
+    attrs = dict(raw.attrs)
+    if attrs.get("dtype") == "bool":  # xarray's own decoding of this would not be a dask array
+        values = values.astype(attrs.pop("dtype"))
+    return xr.Variable(raw.dims, values, attrs, raw.encoding)
+
+
+def _small(raw: xr.Dataset) -> list[Hashable]:
+    """The variables to load: labels, text, dates and all else that is no map."""
+    known = {name: each for name, each in raw.variables.items() if name in VARIABLES}
+    maps = [each for name, each in known.items() if PIXELS in VARIABLES[str(name)].dims]
+    rows = {dim for row in VARIABLES.values() for dim in row.dims}
+    pixel_dims = {dim for each in maps for dim in each.dims} - rows
+    return [
         name
-        for name, variable in result.variables.items()
-        if variable.chunks is not None
-        and variable.nbytes <= _LARGEST_LOADED_BYTES
-        and not pixel_dims & set(variable.dims)
+        for name, each in raw.variables.items()
+        if each.dims == (name,)
+        or each.dtype.kind not in "biufc"
+        or " since " in str(each.attrs.get("units"))
+        or (each.nbytes <= _LARGEST_LOADED_BYTES and not _is_map(each, pixel_dims))
     ]
-    # Not on a cluster, which might be busy or might not see this disk.
-    loaded = xr.Dataset({name: result.variables[name] for name in small})
-    for name, variable in loaded.compute(scheduler="threads").variables.items():
-        values = variable.values
-        result.variables[name].data = values.astype(object) if values.dtype.kind == "T" else values
-    return result
+
+
+def _is_map(variable: xr.Variable, pixel_dims: set[Hashable]) -> bool:
+    """One value for each date, row or column is a label. One for each row of a table is a map."""
+    return bool(pixel_dims & set(variable.dims)) and variable.ndim >= min(len(pixel_dims), 2)

@@ -6,12 +6,14 @@ from typing import Any
 import xarray as xr
 
 from xunmix.errors import OutputExistsError
-from xunmix.io.store.folders import Folder, LocalFolder
+from xunmix.io.store.folders import Folder, LocalFolder, ObjectFolder, RemoteFolder
 from xunmix.tiles.dask_internals import is_loaded, zarr_stores
 
 
 def require_unread(result: xr.Dataset, target: Folder) -> None:
     """Refuse to replace a store that the result reads from, or may read from."""
+    if isinstance(target, ObjectFolder):
+        return  # all is computed before the store is touched
     if all(map(is_loaded, result.variables.values())):
         return
     stores = zarr_stores(result)
@@ -27,7 +29,7 @@ def require_unread(result: xr.Dataset, target: Folder) -> None:
         )
 
 
-def _lies_in(store: Any, target: Folder) -> bool:
+def _lies_in(store: Any, target: LocalFolder | RemoteFolder) -> bool:
     place = getattr(store, "root", None) or getattr(store, "path", None)
     if place is None:
         return False

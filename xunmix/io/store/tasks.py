@@ -5,7 +5,6 @@ one tile. Those partial sums are stored in the draft too. Without them, a resume
 the kernel on every tile again, finished or not, to complete the total.
 """
 
-import hashlib
 import io
 import uuid
 from collections import defaultdict
@@ -15,22 +14,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from dask.core import get_dependencies, toposort
+from dask.core import toposort
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 from dask.utils import ensure_dict
 
+from xunmix.io.store.chunks import ChunkEncoder
 from xunmix.io.store.draft import STORE
-from xunmix.io.store.encode import ChunkEncoder
-from xunmix.io.store.folders import Folder, in_parallel
+from xunmix.io.store.encode import EncodedResult
+from xunmix.io.store.folders import DraftFolder, in_parallel
+from xunmix.io.store.graphs import ancestry, as_delayed, task_id
+from xunmix.io.store.inputs import find_reads, record_reads
 
 _SUMS_FOLDER = "sums"
 # A larger value is a piece of a map rather than a sum, and would double the size of the draft.
 _LARGEST_SUM_BYTES = 2**16
 
-Encode = Callable[[Any], bytes | None]
+Encode = Callable[[Any], tuple[bytes, str] | None]  # gives a file's contents and a checksum
 
 
 class Piece(NamedTuple):
@@ -42,28 +44,30 @@ class Piece(NamedTuple):
     tile: Hashable  # one task writes all pieces of a tile; a total has its variable's name here
 
 
-def chunk_pieces(lazy: dict[ChunkEncoder, xr.Variable]) -> list[Piece]:
-    """Every chunk of every lazy variable."""
-    return [piece for each in lazy.items() for piece in _pieces_of(*each)]
+def chunk_pieces(encoded: EncodedResult) -> list[Piece]:
+    """Every chunk of every lazy variable that is to be written."""
+    pieces = (piece for each in encoded.lazy.items() for piece in _pieces_of(*each))
+    return [piece for piece in pieces if piece.file.partition("/")[2] not in encoded.kept]
+
+
+def lazy_graph(encoded: EncodedResult) -> dict:
+    return ensure_dict(HighLevelGraph.merge(*(each.data.dask for each in encoded.lazy.values())))
 
 
 def writing_graph(
-    lazy: dict[ChunkEncoder, xr.Variable], folder: Folder, finished: set[str]
+    graph: dict, pieces: list[Piece], folder: DraftFolder, finished: set[str]
 ) -> tuple[Delayed, list[str]]:
-    """The graph that writes all but the ``finished`` files, and the files that it may write."""
-    import dask.array as da
+    """The work that writes all but the ``finished`` files, and the files that it may write.
 
-    graph = ensure_dict(HighLevelGraph.merge(*(each.data.dask for each in lazy.values())))
-    pieces = chunk_pieces(lazy)
+    The work gives a dict for each tile, with the checksum of each file.
+    """
     sums = _sum_pieces(graph, pieces, finished)
+    record_reads(graph, find_reads(graph, (piece.key for piece in pieces)), folder)
     kept = _load_sums(folder, [each.key for each in sums if each.file in finished])
     graph.update({key: DataNode(key, value) for key, value in kept.items()})
     missing = [piece for piece in pieces + sums if piece.file not in finished]
     writes = _write_tasks(missing, folder)
-    done = f"stored-{uuid.uuid4().hex}"
-    graph.update({**writes, done: Task(done, _nothing, *map(TaskRef, writes))})
-    # Optimised as a whole: variable by variable, each would get its own copy of the kernel.
-    return Delayed(done, da.optimize(graph, [done])), [piece.file for piece in missing]
+    return as_delayed(graph | writes, writes), [piece.file for piece in missing]
 
 
 def _pieces_of(encoder: ChunkEncoder, variable: xr.Variable) -> Iterator[Piece]:
@@ -89,7 +93,7 @@ def _block_of(key: Key) -> Hashable:
     return key[1:] if isinstance(key, tuple) else key
 
 
-def _write_tasks(pieces: list[Piece], folder: Folder) -> dict[Key, Task]:
+def _write_tasks(pieces: list[Piece], folder: DraftFolder) -> dict[Key, Task]:
     tiles = defaultdict(list)
     for piece in pieces:
         tiles[piece.tile].append(piece)
@@ -104,14 +108,13 @@ def _write_tasks(pieces: list[Piece], folder: Folder) -> dict[Key, Task]:
     }
 
 
-def _write(folder: Folder, files: list[tuple[str, Encode]], *values: Any) -> None:
+def _write(folder: DraftFolder, files: list[tuple[str, Encode]], *values: Any) -> dict[str, str]:
+    checksums = {}
     for (file, encode), value in zip(files, values, strict=True):
-        if (content := encode(value)) is not None:
+        if (encoded := encode(value)) is not None:
+            content, checksums[file] = encoded
             folder.write(file, content)
-
-
-def _nothing(*writes: None) -> None:
-    """Ends the graph."""
+    return checksums
 
 
 def _find_partial_sums(graph: Mapping, maps: Iterable[Key], totals: Iterable[Key]) -> list[Key]:
@@ -119,8 +122,8 @@ def _find_partial_sums(graph: Mapping, maps: Iterable[Key], totals: Iterable[Key
     totals = list(totals)
     if not totals:
         return []
-    needs = _ancestry(graph, totals)
-    for_maps = _ancestry(graph, maps)
+    needs = ancestry(graph, totals)
+    for_maps = ancestry(graph, maps)
     combined: set[Key] = set()
     sums: dict[Key, None] = {}
     for key in toposort(needs, dependencies=needs):
@@ -132,10 +135,10 @@ def _find_partial_sums(graph: Mapping, maps: Iterable[Key], totals: Iterable[Key
 
 
 def _sum_file(key: Key) -> str:
-    return f"{_SUMS_FOLDER}/{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
+    return f"{_SUMS_FOLDER}/{task_id(key)}"
 
 
-def _pack(value: Any) -> bytes | None:
+def _pack(value: Any) -> tuple[bytes, str] | None:
     """A partial sum as bytes, with no pickle; None for one that is better computed again."""
     named = value if isinstance(value, dict) else {"": value}  # a mean has a sum and a count
     arrays = [each for each in named.values() if type(each) is np.ndarray or np.isscalar(each)]
@@ -145,10 +148,10 @@ def _pack(value: Any) -> bytes | None:
     content = io.BytesIO()
     for each in (np.array(list(named), str), *arrays):
         np.save(content, np.asarray(each), allow_pickle=False)
-    return content.getvalue()
+    return content.getvalue(), ""
 
 
-def _load_sums(folder: Folder, keys: Iterable[Key]) -> dict[Key, Any]:
+def _load_sums(folder: DraftFolder, keys: Iterable[Key]) -> dict[Key, Any]:
     """The partial sums that an earlier write stored."""
     values = {}
     in_parallel(lambda key: values.update({key: _unpack(folder.read(_sum_file(key)))}), keys)
@@ -159,18 +162,6 @@ def _unpack(content: bytes | None) -> Any:
     stream = io.BytesIO(content or b"")
     named = {name: np.load(stream)[()] for name in np.load(stream).tolist()}
     return named.get("", named)
-
-
-def _ancestry(graph: Mapping, keys: Iterable[Key]) -> dict[Key, set[Key]]:
-    """The direct dependencies of these tasks and of all their ancestors."""
-    needs: dict[Key, set[Key]] = {}
-    pending = list(keys)
-    while pending:
-        key = pending.pop()
-        if key not in needs:
-            needs[key] = set(get_dependencies(graph, key))
-            pending += needs[key]
-    return needs
 
 
 def _spans_blocks(inputs: set[Key]) -> bool:

@@ -1,15 +1,17 @@
 """The steps of writing a result: check, draft, fill, seal and put in place."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Hashable, Mapping
 
 import xarray as xr
 
 from xunmix.errors import OutputExistsError, UnmixError
-from xunmix.io.store.draft import STORE, SUFFIX, Draft, discard_draft
+from xunmix.io.store.append import append_result
+from xunmix.io.store.draft import Draft, discard_draft
 from xunmix.io.store.encode import EncodedResult, encode_result
-from xunmix.io.store.folders import Folder, Location, StorageError, locate
-from xunmix.io.store.metadata import ROOT_FILES, stored_digest
+from xunmix.io.store.fill import fill, is_stored_as, kept_if_useful, resumed
+from xunmix.io.store.folders import Folder, Location, ObjectFolder, locate
+from xunmix.io.store.joining import with_dimension
+from xunmix.io.store.metadata import read_root
 from xunmix.io.store.output import inspect_output, require_replaceable
 from xunmix.io.store.still_read import require_unread
 from xunmix.schema import require_result
@@ -20,42 +22,62 @@ def write_result(
     path: Location,
     overwrite: bool = False,
     resume: bool = False,
-    zarr_format: int = 2,
+    zarr_format: int | None = None,
     storage_options: Mapping | None = None,
     progress: bool | None = None,
+    append_dim: Hashable | None = None,
 ) -> None:
     """Write a result to zarr; see ``result.unmix.to_zarr``."""
     result = require_result(result)
-    if zarr_format not in (2, 3):
+    if zarr_format not in (None, 2, 3):
         raise UnmixError(f"zarr_format must be 2 or 3, not {zarr_format!r}.")
+    if append_dim is not None and overwrite:
+        raise UnmixError("append_dim adds to a store and overwrite=True replaces it. Drop one.")
     target = locate(path, storage_options)
-    earlier = inspect_output(target, overwrite, resume)
+    result = result if append_dim is None else with_dimension(result, append_dim)
+    try:
+        if append_dim is not None and read_root(target) is not None:
+            append_result(result, target, append_dim, resume, zarr_format, progress)
+        else:
+            _write(result, target, overwrite, resume, _format(target, zarr_format), progress)
+    finally:
+        if isinstance(target, ObjectFolder):
+            discard_draft(target)
+
+
+def _format(target: Folder, given: int | None) -> int:
+    if not (isinstance(target, ObjectFolder) and target.is_icechunk):
+        return given or 2
+    if given == 2:
+        raise UnmixError("Icechunk holds only zarr format 3. Leave out zarr_format.")
+    return 3
+
+
+def _write(
+    result: xr.Dataset,
+    target: Folder,
+    overwrite: bool,
+    resume: bool,
+    zarr_format: int,
+    progress: bool | None,
+) -> None:
+    names = set(result.variables)
+    earlier = inspect_output(target, overwrite, resume, names)
     require_unread(result, target)
     encoded = encode_result(result, zarr_format)
-    if resume and earlier is None and stored_digest(target) == encoded.digest:
+    stored = read_root(target) if resume and earlier is None else None
+    if stored and stored.manifest and is_stored_as(stored.manifest, encoded, progress):
         discard_draft(target)
         return
-    draft = _resumed(earlier, encoded) if resume and earlier else None
+    draft = resumed(earlier, encoded, progress) if resume and earlier else None
     draft = draft or _started(target, earlier, encoded, overwrite)
     if not draft.is_whole():
-        _fill(draft, encoded, progress)
+        with kept_if_useful(draft, encoded):
+            manifest = fill(draft, encoded, progress)
+            draft.seal(manifest.files(zarr_format), encoded.files)
     if not draft.is_moving():  # much may have happened at the path during a long write
-        require_replaceable(target, allowed=overwrite or draft.plan.overwrite)
+        require_replaceable(target, overwrite or draft.plan.overwrite, names)
     draft.publish()
-
-
-def _resumed(draft: Draft, encoded: EncodedResult) -> Draft:
-    """The draft of an interrupted write, provided that it is of this very result."""
-    old, new = draft.plan.parts, encoded.parts
-    changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
-    if changed:
-        fit = [name for name in changed if not name.startswith("the input")]
-        raise UnmixError(
-            f"Cannot resume the write to {draft.target}, which was of another result: "
-            f"{', '.join((fit or changed)[:4])} changed. Repeat it with the same input, chunks, "
-            "options and seed, or start again with overwrite=True and without resume."
-        )
-    return draft
 
 
 def _started(
@@ -70,56 +92,3 @@ def _started(
             "resume. Pass overwrite=True to replace it, or choose another path."
         )
     return Draft.start(target, encoded.digest, encoded.parts, overwrite)
-
-
-def _fill(draft: Draft, encoded: EncodedResult, progress: bool | None) -> None:
-    """Write all that the draft lacks, and seal it."""
-    from xunmix.io.store.tasks import chunk_pieces
-
-    small = {f"{STORE}/{key}": data for key, data in encoded.files.items() if key not in ROOT_FILES}
-    chunks = {piece.file for piece in chunk_pieces(encoded.lazy)}
-    try:
-        finished = draft.folder.files()
-        draft.folder.write_all(small)
-        if chunks - finished:
-            _write_chunks(draft, encoded, finished, progress)
-        _require_all(draft, chunks | set(small))
-        draft.seal(encoded.files)
-    except BaseException as error:
-        with suppress(StorageError):
-            _keep_if_useful(draft, chunks, error)
-        raise
-
-
-def _write_chunks(
-    draft: Draft, encoded: EncodedResult, finished: set[str], progress: bool | None
-) -> None:
-    from xunmix.io.store.tasks import writing_graph
-    from xunmix.tiles.progress import compute
-
-    work, files = writing_graph(encoded.lazy, draft.folder, finished)
-    draft.folder.prepare(files)
-    compute(work, description="Writing", progress=progress)
-
-
-def _require_all(draft: Draft, expected: set[str]) -> None:
-    """Check that every file arrived, since zarr reads a missing chunk as NaN."""
-    if missing := expected - draft.folder.files():
-        raise StorageError(
-            f"{len(missing)} files that were written are not in {draft.folder}. Every worker "
-            "must reach the same storage, and nothing else may write to this path."
-        )
-
-
-def _keep_if_useful(draft: Draft, chunks: set[str], error: BaseException) -> None:
-    """After a failure, keep a draft that has finished chunks and delete one that has none."""
-    current = Draft.find(draft.target)
-    if current is None or current.plan.run != draft.plan.run:
-        return  # another write has taken over
-    if finished := chunks & draft.folder.files():
-        error.add_note(
-            f"{len(finished)} of {len(chunks)} chunks are kept in {draft.target}{SUFFIX}. "
-            "Write again with resume=True to finish."
-        )
-    else:
-        discard_draft(draft.target)
