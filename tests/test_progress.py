@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -61,6 +62,15 @@ def test_argument_and_setting_decide(impatient, capsys, setting, argument, shown
             meter.update(2)
     printed = capsys.readouterr().err
     assert ("Sum: 100%" in printed, "Loop: 100%" in printed) == (shown, shown)
+
+
+def test_only_a_running_notebook_gets_frequent_redraws(capsys, monkeypatch):
+    iostream = pytest.importorskip("ipykernel.iostream")
+    with progress.bar(2, "Log") as meter:
+        assert meter.mininterval == progress._LOG_SECONDS
+    monkeypatch.setattr(type(sys.stderr), "__module__", iostream.OutStream.__module__)
+    with progress.bar(2, "Notebook") as meter:
+        assert meter.mininterval == progress._POLL_SECONDS
 
 
 def test_cluster_shows_steps_on_the_way(impatient, capsys, client):

@@ -68,18 +68,23 @@ def bar(
     object
         Call its ``update(n)`` after every ``n`` steps.
     """
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     meter = _meter_class()(
         total=total,
         desc=description,
         disable=sys.stderr is None or not _wanted(progress),
         delay=QUIET_SECONDS,
-        mininterval=_POLL_SECONDS if watched else _LOG_SECONDS,
+        mininterval=_POLL_SECONDS if _is_watched(sys.stderr) else _LOG_SECONDS,
         miniters=0,
         bar_format=_FORMAT if unit is None else f"{{desc}}: {{n}} {unit} | {{elapsed}}",
     )
     with closing(meter):
         yield meter
+
+
+def _is_watched(stream: Any) -> bool:
+    """Whether the stream goes to a terminal or a notebook, and not to a log file."""
+    in_notebook = type(stream).__module__.startswith("ipykernel.")
+    return in_notebook or (stream is not None and stream.isatty())
 
 
 def _wanted(progress: bool | None) -> bool:
