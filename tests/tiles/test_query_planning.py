@@ -10,6 +10,7 @@ from pathlib import Path
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from counted_cubes import scene, short_sample
@@ -52,6 +53,11 @@ def main():
             result = call(cube)
             assert result.abundances.chunks, name
             np.testing.assert_array_equal(result.compute().abundances, expected.abundances, name)
+            for part in (lambda maps: maps, lambda maps: maps.isel(endmember=1, x=slice(3))):
+                values = part(result.abundances).values
+                assert values.dtype == np.float32, name
+                np.testing.assert_array_equal(values, part(expected.abundances), name)
+            pd.testing.assert_frame_equal(result.unmix.totals(), expected.unmix.totals())
 
     path = Path("out.zarr")
     expected.unmix.to_zarr(path)

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 from dask.task_spec import DataNode, TaskRef
 
 Function = TypeVar("Function", bound=Callable)
@@ -142,3 +143,30 @@ def watch_cluster_tasks(
 
     feed = Feed(futures, scheduler=client.scheduler.address, interval=f"{seconds}s")
     asyncio.run_coroutine_threadsafe(feed.listen(), client.loop.asyncio_loop)
+
+
+def _to_numpy(values: da.Array, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    return np.asarray(values.compute(), dtype)
+
+
+def _to_delayed(values: da.Array, optimize_graph: bool = True) -> np.ndarray:
+    lowered = values.optimize()
+    keys = np.array(lowered.__dask_keys__(), object).reshape(-1, 1 + lowered.ndim)
+    graph, blocks = lowered.__dask_graph__(), np.empty(len(keys), object)
+    for place, key in enumerate(keys):
+        blocks[place] = Delayed(tuple(key), graph)
+    return blocks.reshape(lowered.numblocks)
+
+
+def _supply_missing_methods() -> None:
+    """Complete the array class of dask's query planning, and change nothing that dask defines.
+
+    Without ``__array__``, NumPy takes an array for a nested sequence, and ``.values`` gives objects
+    in place of numbers. Every selection from a result is a new array, so the class must have it.
+    """
+    for name, method in {"__array__": _to_numpy, "to_delayed": _to_delayed}.items():
+        if not hasattr(da.Array, name):
+            setattr(da.Array, name, method)
+
+
+_supply_missing_methods()
