@@ -20,9 +20,10 @@ from sample_files import (
 
 from xunmix.cube.bands import band_widths_nm, good_bands, spectral_axis, wavelengths_nm
 from xunmix.cube.describe import describe_cube
-from xunmix.cube.dims import Layout, find_layout, find_map_dims, pick_cube
+from xunmix.cube.dims import Layout, find_layout, find_map_dims
 from xunmix.cube.georef import find_crs, pixel_area
 from xunmix.cube.nodata import usable_values
+from xunmix.cube.pick import pick_cube
 from xunmix.errors import UnmixError, UnmixWarning
 
 
@@ -106,7 +107,7 @@ def test_a_dataset_gives_its_cube_with_its_metadata():
     assert_array_equal(good_bands(picked, "bands"), [True, False, False, True])
     with pytest.raises(UnmixError, match="Several variables"):
         pick_cube(dataset.assign(radiance=cube), None)
-    with pytest.raises(UnmixError, match="to_dataarray"):
+    with pytest.raises(UnmixError, match="a list of names"):
         pick_cube(dataset[["elevation"]], None)
 
 

@@ -12,6 +12,7 @@ from xunmix.accessor.result import ResultMethods
 from xunmix.accessor.store import StoreMethods
 
 
+@xr.register_datatree_accessor("unmix")
 @xr.register_dataset_accessor("unmix")
 @xr.register_dataarray_accessor("unmix")
 class UnmixAccessor(

@@ -14,6 +14,7 @@ from xunmix.calls.options import NmfOptions, SampleOptions
 from xunmix.calls.sample import sample
 from xunmix.core.numerics.blas import one_blas_thread
 from xunmix.core.numerics.jit import compilation_notice
+from xunmix.cube.pick import Variables
 from xunmix.cube.source import Source
 from xunmix.model import Model
 
@@ -38,7 +39,7 @@ class BlindMethods(Methods):
         moves: str = "fast",
         pixel_draws: bool = False,
         seed: int = 0,
-        variable: str | None = None,
+        variable: Variables = None,
     ) -> xr.Dataset:
         """Sample the posterior of endmembers and abundances, starting from :meth:`nmf`.
 
@@ -93,7 +94,7 @@ class BlindMethods(Methods):
         fixed: Any = None,
         solver: str = "newton",
         seed: int = 0,
-        variable: str | None = None,
+        variable: Variables = None,
     ) -> xr.Dataset:
         """Find the endmembers by volume NMF, and map them: a point estimate.
 
@@ -114,7 +115,7 @@ class BlindMethods(Methods):
             The second is that of Arngren et al. (2009), for the classic model only.
         seed : int
             The same seed gives the same result under any chunking and scheduler.
-        variable : str, optional
+        variable : str or list of str, optional
             The cube's name in a Dataset that has several.
 
         Returns
@@ -133,7 +134,7 @@ class BlindMethods(Methods):
         with self._fitting(variable) as source:
             return nmf(source, NmfOptions(k, model, init, fixed, seed, solver))
 
-    def count(self, *, seed: int = 0, variable: str | None = None) -> xr.Dataset:
+    def count(self, *, seed: int = 0, variable: Variables = None) -> xr.Dataset:
         """Estimate how many materials the cube holds, in one pass.
 
         Parameters
@@ -157,7 +158,7 @@ class BlindMethods(Methods):
             return count(source, seed)
 
     def extract(
-        self, k: int, method: str = "vca", *, seed: int = 0, variable: str | None = None
+        self, k: int, method: str = "vca", *, seed: int = 0, variable: Variables = None
     ) -> xr.Dataset:
         """Take the k purest pixels as endmembers, and map them.
 
@@ -186,6 +187,6 @@ class BlindMethods(Methods):
             return extract(source, k, method, seed)
 
     @contextmanager
-    def _fitting(self, variable: str | None) -> Iterator[Source]:
+    def _fitting(self, variable: Variables) -> Iterator[Source]:
         with one_blas_thread(), compilation_notice():
             yield Source.of(self._obj, variable)

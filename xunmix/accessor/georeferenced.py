@@ -8,6 +8,7 @@ import xarray as xr
 
 from xunmix.accessor.base import Methods
 from xunmix.cube.prepare.ortho import orthorectify
+from xunmix.cube.stackstac import with_plain_labels
 from xunmix.io.cube.emit import read_lookup_table
 from xunmix.io.to_geotiff import write_geotiff
 
@@ -43,7 +44,9 @@ class GeoreferencedMethods(Methods):
         pathlib.Path
             The path of the file.
         """
-        return write_geotiff(self._obj, path, variables, cog=cog, overwrite=overwrite)
+        return write_geotiff(
+            with_plain_labels(self._obj), path, variables, cog=cog, overwrite=overwrite
+        )
 
     def orthorectify(self, source: str | PathLike[str]) -> xr.DataArray | xr.Dataset:
         """Put the maps of an EMIT swath on the scene's latitude and longitude grid.

@@ -7,6 +7,7 @@ import xarray as xr
 from xunmix.accessor.base import Methods
 from xunmix.calls.abundances import abundances
 from xunmix.calls.options import AbundanceOptions
+from xunmix.cube.pick import Variables
 from xunmix.cube.source import Source
 
 
@@ -24,7 +25,7 @@ class KnownMethods(Methods):
         noise: Any = None,
         scale: float | None = None,
         seed: int = 0,
-        variable: str | None = None,
+        variable: Variables = None,
     ) -> xr.Dataset:
         """Map known spectra, or apply an earlier result's model to this cube.
 
@@ -60,7 +61,7 @@ class KnownMethods(Methods):
             power-of-ten mismatch is corrected, and a doubtful one is an error.
         seed : int
             Picks the pixels that the noise is estimated from.
-        variable : str, optional
+        variable : str or list of str, optional
             The cube's name in a Dataset that has several.
 
         Returns

@@ -7,8 +7,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xunmix.accessor.base import Methods
-from xunmix.cube.dims import pick_cube
 from xunmix.cube.label import exclude_bands, label_cube
+from xunmix.cube.pick import Variables, pick_cube
 from xunmix.cube.prepare.background import remove_background
 from xunmix.cube.prepare.masks import clip_cube, mask_cube
 from xunmix.cube.prepare.radiometry import calibrate_cube, to_absorbance
@@ -22,8 +22,9 @@ class PrepareMethods(Methods):
         x: Hashable | None = None,
         y: Hashable | None = None,
         wavelength: ArrayLike | None = None,
+        sensor: str | None = None,
         exclude: ArrayLike | None = None,
-        variable: str | None = None,
+        variable: Variables = None,
     ) -> xr.DataArray:
         """Mark the dimensions, wavelengths and bad bands that detection cannot tell.
 
@@ -34,10 +35,14 @@ class PrepareMethods(Methods):
         wavelength : array_like or str, optional
             The band centres, or the name of the coordinate that holds them. Without a ``units``
             attribute they are nm, or micrometres if all are below 100.
+        sensor : str, optional
+            The satellite whose wavelengths and widths the bands get, found by their names:
+            ``"landsat-4"``, ``"landsat-5"``, ``"landsat-7"`` to ``"landsat-9"``, ``"sentinel-2"``,
+            ``"hls-l30"``, ``"hls-s30"`` or ``"modis"``. Thermal bands are marked as bad.
         exclude : array_like, optional
             Bands to leave out, as for :meth:`exclude`.
-        variable : str, optional
-            The cube to take from a Dataset that has several.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
 
         Returns
         -------
@@ -45,9 +50,11 @@ class PrepareMethods(Methods):
             A cube that shares its data with the input, which is left as it was.
         """
         cube = pick_cube(self._obj, variable)
-        return label_cube(cube, band=band, x=x, y=y, wavelength=wavelength, exclude=exclude)
+        return label_cube(
+            cube, band=band, x=x, y=y, wavelength=wavelength, sensor=sensor, exclude=exclude
+        )
 
-    def exclude(self, *ranges: ArrayLike, variable: str | None = None) -> xr.DataArray:
+    def exclude(self, *ranges: ArrayLike, variable: Variables = None) -> xr.DataArray:
         """Mark bands as bad, on top of those that are already. Fits leave them out.
 
         Parameters
@@ -56,8 +63,8 @@ class PrepareMethods(Methods):
             ``(low, high)`` pairs, ends included, one by one or in a list. They are in nm, in cm-1
             for a cube with wavenumbers, and in band numbers for a cube with neither. One boolean
             for each band works too, with True for a bad one.
-        variable : str, optional
-            The cube to take from a Dataset that has several.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
 
         Returns
         -------
@@ -67,16 +74,18 @@ class PrepareMethods(Methods):
         chosen: Any = ranges[0] if len(ranges) == 1 else ranges
         return exclude_bands(pick_cube(self._obj, variable), chosen)
 
-    def mask(self, keep: ArrayLike, *, variable: str | None = None) -> xr.DataArray:
+    def mask(self, keep: ArrayLike | str, *, variable: Variables = None) -> xr.DataArray:
         """Keep some pixels, and set the others to NaN so that fits leave them out.
 
         Parameters
         ----------
-        keep : xarray.DataArray or array_like
+        keep : xarray.DataArray, array_like or str
             True for the pixels to keep; zero and NaN count as false. A DataArray is matched by
-            its coordinates, so the mask of a whole scene serves a crop.
-        variable : str, optional
-            The cube to take from a Dataset that has several.
+            its coordinates, so the mask of a whole scene serves a crop. A quality layer of
+            Sentinel-2 (``SCL``), Landsat (``QA_PIXEL``), HLS (``Fmask``) or CBERS (``CMASK``), or
+            its name, keeps the pixels that it does not call cloud, cloud shadow or missing.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
 
         Returns
         -------
@@ -85,7 +94,7 @@ class PrepareMethods(Methods):
         """
         return mask_cube(pick_cube(self._obj, variable), keep)
 
-    def clip(self, geometry: Any, crs: Any = None, *, variable: str | None = None) -> xr.DataArray:
+    def clip(self, geometry: Any, crs: Any = None, *, variable: Variables = None) -> xr.DataArray:
         """Crop to polygons, and set the pixels whose centres lie outside them to NaN.
 
         Parameters
@@ -95,8 +104,8 @@ class PrepareMethods(Methods):
         crs : optional
             The CRS of the polygons, such as ``"EPSG:4326"``. By default it is their own ``crs``
             attribute, else the cube's coordinates, which are degrees for a swath.
-        variable : str, optional
-            The cube to take from a Dataset that has several.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
 
         Returns
         -------
@@ -112,7 +121,7 @@ class PrepareMethods(Methods):
         *,
         white_reflectance: ArrayLike = 1.0,
         per_pixel: bool = False,
-        variable: str | None = None,
+        variable: Variables = None,
     ) -> xr.DataArray:
         """Turn raw counts into reflectance, ``(counts - dark) / (white - dark)``.
 
@@ -126,8 +135,8 @@ class PrepareMethods(Methods):
             The reflectance of the panel, as one number or one for each band.
         per_pixel : bool
             Do not average over lines, for a camera that takes whole frames.
-        variable : str, optional
-            The cube to take from a Dataset that has several.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
 
         Returns
         -------
@@ -137,17 +146,15 @@ class PrepareMethods(Methods):
         cube = pick_cube(self._obj, variable)
         return calibrate_cube(cube, white, dark, white_reflectance, per_pixel)
 
-    def absorbance(
-        self, *, floor: float | None = None, variable: str | None = None
-    ) -> xr.DataArray:
+    def absorbance(self, *, floor: float | None = None, variable: Variables = None) -> xr.DataArray:
         """Turn reflectance into absorbance, ``-log10(reflectance)``.
 
         Parameters
         ----------
         floor : float, optional
             Raise lower reflectances to this. By default, those of zero or less become NaN.
-        variable : str, optional
-            The cube to take from a Dataset that has several.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
 
         Returns
         -------
@@ -163,7 +170,7 @@ class PrepareMethods(Methods):
         background: str = "auto",
         min_pixels: int = 10,
         fill_holes: bool = False,
-        variable: str | None = None,
+        variable: Variables = None,
     ) -> xr.DataArray:
         """Separate objects from a plain background by their mean over the good bands.
 
@@ -179,8 +186,8 @@ class PrepareMethods(Methods):
             Smaller objects, such as dust, count as background.
         fill_holes : bool
             Count whatever an object encloses as part of it.
-        variable : str, optional
-            The cube to take from a Dataset that has several.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
 
         Returns
         -------

@@ -1,6 +1,7 @@
 """Lining a second image, such as a mask or a white reference, up with a cube's pixels."""
 
 from collections.abc import Hashable, Iterable
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -9,6 +10,8 @@ from xunmix.errors import UnmixError
 
 # In pixels. Two libraries' coordinates for one grid differ by rounding, which is far below this.
 _TOLERANCE = 0.02
+# On an axis that was moved from the pixels' corners to their centres, this says by how much.
+SHIFT_ATTRIBUTE = "shift_from_corner"
 
 
 def on_pixels_of(
@@ -41,7 +44,11 @@ def _positions(cube: xr.DataArray, other: xr.DataArray, dim: Hashable, what: str
     if have.dtype.kind == "f" and want.dtype.kind == "f" and have.size > 1:
         order = np.argsort(have.values)
         step = np.diff(have.values[order]).min()
-        found = have[order].get_indexer(want, method="nearest", tolerance=_TOLERANCE * step)
+        nearest = partial(have[order].get_indexer, method="nearest", tolerance=_TOLERANCE * step)
+        found = nearest(want)
+        if (found < 0).all():
+            # An image that was made from the cube before it was moved still has its corners.
+            found = nearest(want - cube[dim].attrs.get(SHIFT_ATTRIBUTE, 0))
         positions = np.where(found < 0, -1, order[found])
     else:
         positions = have.get_indexer(want)

@@ -13,7 +13,7 @@ _WAVELENGTH = r"wave_?lengths?"
 _WAVENUMBER = r"wave_?numbers?"
 _WAVELENGTH_SHORT = r"lambda|wl|wvl"
 _WAVENUMBER_OTHER = r"wn|raman_?shift"
-_WIDTH = r"band_?widths?"
+_WIDTH = r"band_?widths?|full_width_half_max"
 _GOOD = r"good_(band|wavelength)s?|bbl"
 _CENTRE = r"cent(er|re)s?"
 _CENTRAL = r"cent(er|re|ral)_"
@@ -54,8 +54,15 @@ WAVENUMBER_NAMES = Names(
 )
 WIDTH_NAMES = Names(rf"fwhms?(_nm|_um)?|{_WIDTH}", rf"(fwhms?|{_WIDTH})(_.*)?")
 GOOD_BAND_NAMES = Names(_GOOD, _GOOD)
+# Spectral axes that are no wavelengths, from electron, mass and magnetic resonance spectroscopy.
+_OTHER_AXIS = (
+    r"(binding_|kinetic_|photon_)?energy(_?loss)?|k?ev|m[_/]?z|mass_to_charge|ppm|chemical_?shift"
+    r"|two_?theta|2_?theta"
+)
+OTHER_AXIS_NAMES = Names(_OTHER_AXIS, rf"({_OTHER_AXIS})(_(k?ev|ppm|da|deg\w*))?")
 
 BAND_DIMENSION = re.compile(
     rf"(number_of_|n_?|spectral_)?(bands?|channels?|{_WAVELENGTH}|{_WAVENUMBER})(_.+)?"
-    rf"|spectral|spectral_axis|{_WAVELENGTH_SHORT}|{_WAVENUMBER_OTHER}|energy|frequency|features?"
+    rf"|spectral|spectral_axis|{_WAVELENGTH_SHORT}|{_WAVENUMBER_OTHER}|{_OTHER_AXIS}"
+    r"|frequency|features?"
 )

@@ -10,6 +10,7 @@ import xarray as xr
 
 from xunmix.cube.band_names import (
     GOOD_BAND_NAMES,
+    OTHER_AXIS_NAMES,
     WAVELENGTH_NAMES,
     WAVENUMBER_NAMES,
     WIDTH_NAMES,
@@ -18,6 +19,7 @@ from xunmix.cube.band_names import (
 )
 from xunmix.errors import UnmixWarning
 
+BAND_NAME = "band_name"
 GOOD_BAND = "good_band"
 WAVENUMBER = "cm-1"
 
@@ -33,7 +35,7 @@ _UNIT_SPELLINGS = {
     WAVENUMBER: r"wave_?numbers?.*|1/cm|cm\^?\*{0,2}[({]?-1[)}]?|cm⁻¹",
 }
 _NO_UNIT = ("", "unknown", "none", "1", "unitless", "<unspecified>")
-_VALUE_IN_NAME = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)\s*([^\s\d().,]*)\)?\s*$")
+_NUMBER_AND_WORD = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)[\s_]*((?:cm-1|1/cm|[^\W\d_]|\ufffd)*)")
 
 
 class Centres(NamedTuple):
@@ -96,7 +98,8 @@ def spectral_axis(obj: xr.DataArray | xr.Dataset, band: Hashable) -> tuple[np.nd
         own = _band_coords(obj, band).get(band)
         if own is None:
             return np.arange(obj.sizes[band]), str(band)
-        return own.values, f"{band} ({own.attrs['units']})" if "units" in own.attrs else str(band)
+        label = str(own.attrs.get("long_name", band))
+        return own.values, f"{label} ({own.attrs['units']})" if "units" in own.attrs else label
     if centres.unit == WAVENUMBER:
         return centres.values, "Wavenumber (cm⁻¹)"
     return _in_nm(centres.values, centres.unit), "Wavelength (nm)"
@@ -125,7 +128,7 @@ def band_centres(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | No
             if centres is not None:
                 return centres
     own = _unnamed_centres(band, coords[band]) if band in coords else None
-    return own or _centres_in_attrs(obj, band)
+    return own or _centres_in_text(obj, band) or _centres_in_attrs(obj, band)
 
 
 def band_widths(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | None:
@@ -142,21 +145,54 @@ def band_widths(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | Non
 
 
 def centres_in_names(names: Sequence[object]) -> Centres | None:
-    """Centres from band names such as ``376.86 Nanometers`` or ``band 1 (418.2 nm)``."""
-    matches = [_VALUE_IN_NAME.search(str(name)[-80:]) for name in names]
-    found = [match for match in matches if match is not None]
-    if not found or len(found) != len(names) or len({match[2] for match in found}) != 1:
+    """Centres from band names such as ``band 1 (418.2 nm)``, ``560nm_green`` or ``wl_865``."""
+    found = [_centre_in_name(str(name)[-80:]) for name in names]
+    pairs = [pair for pair in found if pair is not None]
+    if not pairs or len(pairs) < len(found) or len({unit for _, unit in pairs}) > 1:
         return None
-    values, suffix = np.array([float(match[1]) for match in found]), found[0][2]
-    if suffix:
-        unit = unit_of(suffix)
-        return None if unit in (None, "m", "cm", "mm") else Centres(values, str(unit))
-    return Centres(values, _guess_unit(values)) if _look_like_wavelengths(values) else None
+    values, unit = np.array([value for value, _ in pairs]), pairs[0][1]
+    if len(names) > 1 and np.ptp(values) == 0:
+        return None
+    if unit is not None:
+        return Centres(values, unit)
+    may_count = "band" in plain_name(names[0])
+    return (
+        Centres(values, _guess_unit(values)) if _look_like_wavelengths(values, may_count) else None
+    )
+
+
+def listed_names(obj: xr.DataArray | xr.Dataset, band: Hashable) -> list[str] | None:
+    """The names that rioxarray keeps for the whole file in ``long_name``, for the bands held."""
+    names = obj.attrs.get("long_name")
+    listed = _for_each_band(obj, band, np.array(names if isinstance(names, tuple | list) else ()))
+    return None if listed is None else list(map(str, listed))
+
+
+def other_axis(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | None:
+    """The bands' positions on an axis that is no wavelength, such as energy loss or m/z."""
+    own = _band_coords(obj, band).get(band)
+    if own is None or band_centres(obj, band) is not None:
+        return None
+    unit = str(own.attrs.get("units", ""))
+    is_named = _named(OTHER_AXIS_NAMES, band, own.attrs) and not counts_up(own.values)
+    is_measured = plain_name(unit) not in _NO_UNIT
+    return Centres(own.values.astype(float), unit) if is_named or is_measured else None
 
 
 def counts_up(numbers: np.ndarray) -> bool:
     """Whether these are 0, 1, 2, ... or 1, 2, 3, ..., as band and row numbers are."""
     return bool(numbers.size and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
+
+
+def _centre_in_name(name: str) -> tuple[float, str | None] | None:
+    """The number that has a spectral unit after it, else the number that ends the name."""
+    matches = list(_NUMBER_AND_WORD.finditer(name))
+    for match in reversed(matches):
+        # A name such as "B04_10m" gives the size of its pixels.
+        if (unit := unit_of(match[2])) not in (None, "m", "cm", "mm"):
+            return float(match[1]), unit
+    is_last = matches and not matches[-1][2] and not name[matches[-1].end() :].strip(") ")
+    return (float(matches[-1][1]), None) if is_last else None
 
 
 def _named(known: Names, name: Hashable, attrs: Mapping) -> bool:
@@ -216,6 +252,17 @@ def _unnamed_centres(band: Hashable, coord: xr.Variable) -> Centres | None:
     if is_generic and plain_name(stated) in _NO_UNIT and _look_like_wavelengths(values):
         return Centres(values, _guess_unit(values))
     return None
+
+
+def _centres_in_text(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | None:
+    """Centres from a coordinate of band names."""
+    texts = (obj.coords[name] for name in (band, BAND_NAME) if name in obj.coords)
+    found = (
+        centres_in_names(coord.values.astype(str).tolist())
+        for coord in texts
+        if coord.dims == (band,) and coord.dtype.kind in "OSU"
+    )
+    return next(filter(None, found), None)
 
 
 def _centres_in_attrs(obj: xr.DataArray | xr.Dataset, band: Hashable) -> Centres | None:
@@ -290,13 +337,17 @@ def _is_band_index(values: np.ndarray) -> bool:
     return bool((values == np.round(values)).all() and ((values > 0) & (values < 100)).any())
 
 
-def _look_like_wavelengths(values: np.ndarray) -> bool:
-    """Whether unlabelled numbers have the range and spacing of wavelengths in nm or um."""
+def _look_like_wavelengths(values: np.ndarray, may_count: bool = True) -> bool:
+    """Whether unlabelled numbers have the range and spacing of wavelengths in nm or um.
+
+    Steps of one are a field spectrometer's, unless the numbers ``may_count`` the bands.
+    """
     if values.size == 0:
         return False
     low, high = values.min(), values.max()
     if (values == np.round(values)).all():
-        return bool(low >= 300 and 650 <= high <= 30_000 and (np.abs(np.diff(values)) > 1).any())
+        is_spaced = not may_count or (np.abs(np.diff(values)) > 1).any()
+        return bool(low >= 300 and 650 <= high <= 30_000 and is_spaced)
     return bool((low >= 0.15 and high <= 30) or (low >= 150 and high <= 30_000))
 
 

@@ -1,6 +1,7 @@
 """What was understood about a cube, in words. No pixel is read."""
 
 import math
+import textwrap
 from collections.abc import Hashable
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 from xunmix.cube.bands import band_centres, band_widths_nm, good_bands, spectral_axis
 from xunmix.cube.dims import Layout, find_layout
 from xunmix.cube.georef import find_crs, find_transform
+from xunmix.cube.named_bands import band_names
 from xunmix.cube.nodata import declared_nodata
 
 _MOST_RUNS_SHOWN = 8
@@ -36,7 +38,9 @@ def describe_cube(cube: xr.DataArray) -> str:
 
 def _bands(cube: xr.DataArray, band: Hashable) -> str:
     if band_centres(cube, band) is None:
-        return f"{cube.sizes[band]}, with no wavelengths"
+        names = band_names(cube, band)
+        listed = "" if names is None else f": {textwrap.shorten(', '.join(names), 70)}"
+        return f"{cube.sizes[band]}, with no wavelengths{listed}"
     values, label = spectral_axis(cube, band)
     unit = label.partition("(")[2].rstrip(")").replace("⁻¹", "-1")
     widths = band_widths_nm(cube, band)

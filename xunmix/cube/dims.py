@@ -1,7 +1,7 @@
 """Which dimension of a cube is spectral, and which are its rows and columns."""
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import xarray as xr
@@ -28,8 +28,6 @@ _AXIS_STANDARD_NAMES = {
     "y": ("projection_y_coordinate", "latitude", "grid_latitude"),
 }
 _RESULT_DIMS = ("endmember", "chain", "draw")
-_COMPANION_NAME = re.compile(r"unc(ert.*)?$|_sd$|error|mask|flag|quality")
-_PIXEL_METADATA = re.compile(r"lat|lon|latitude|longitude|nodata_pixels|beta_(cloud|cirrus)_mask")
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def map_dims(obj: xr.DataArray | xr.Dataset) -> list[Hashable]:
     if isinstance(obj, xr.Dataset):
         maps = [obj[name] for name in ("abundances", "rmse") if name in obj] or obj.values()
         return max((map_dims(variable) for variable in maps), key=len, default=[])
-    spectral = _band_candidates(obj)
+    spectral = band_candidates(obj)
     return [dim for dim in obj.dims if dim not in (*_RESULT_DIMS, *spectral)]
 
 
@@ -95,23 +93,8 @@ def find_axes(
     return y, x
 
 
-def pick_cube(obj: xr.DataArray | xr.Dataset, variable: str | None = None) -> xr.DataArray:
-    """The cube itself, or a Dataset's cube with the Dataset's metadata as coordinates."""
-    if isinstance(obj, xr.DataArray):
-        if variable is not None and variable != obj.name:
-            raise UnmixError(f"variable={variable!r} is for a Dataset. Leave it out here.")
-        return obj
-    name = _only_cube_name(obj) if variable is None else variable
-    if name not in obj.data_vars:
-        raise UnmixError(f"There is no variable {name!r}. Choose from {_listed(obj.data_vars)}.")
-    cube = _with_metadata(obj, name)
-    if "crs" in obj.attrs and "crs" not in cube.attrs:
-        cube = cube.assign_attrs(crs=obj.attrs["crs"])
-    return cube
-
-
 def _find_band(cube: xr.DataArray) -> Hashable:
-    candidates = _band_candidates(cube) or (list(cube.dims) if cube.ndim == 1 else [])
+    candidates = band_candidates(cube) or (list(cube.dims) if cube.ndim == 1 else [])
     if len(candidates) != 1:
         raise UnmixError(
             f"Cannot tell which of the dimensions {cube.dims} is the band dimension. "
@@ -120,7 +103,7 @@ def _find_band(cube: xr.DataArray) -> Hashable:
     return candidates[0]
 
 
-def _band_candidates(cube: xr.DataArray) -> list[Hashable]:
+def band_candidates(cube: xr.DataArray) -> list[Hashable]:
     """The dimensions with the strongest evidence of being spectral."""
     free = [dim for dim in cube.dims if _role(cube, dim) is None and dim not in _RESULT_DIMS]
     described = {
@@ -170,41 +153,3 @@ def _attrs(obj: xr.DataArray | xr.Dataset, dim: Hashable) -> dict:
 
 def _role(obj: xr.DataArray | xr.Dataset, dim: Hashable) -> str | None:
     return _attrs(obj, dim).get(ROLE_ATTRIBUTE)
-
-
-def _only_cube_name(dataset: xr.Dataset) -> Hashable:
-    """The one variable that is a cube, leaving aside uncertainties and masks of its shape."""
-    numeric = {name: array for name, array in dataset.items() if array.dtype.kind in "iuf"}
-    spectral = [name for name in numeric if _band_candidates(_with_metadata(dataset, name))]
-    names = spectral or [name for name, array in numeric.items() if array.ndim >= 3]
-    most_dims = max((numeric[name].ndim for name in names), default=0)
-    names = [name for name in names if numeric[name].ndim == most_dims]
-    names = [name for name in names if not _COMPANION_NAME.search(plain_name(name))] or names
-    if len(names) > 1:
-        raise UnmixError(f"Several variables could be the cube: {_listed(names)}. Pass variable=.")
-    if not names:
-        raise UnmixError(
-            f"None of the variables ({_listed(dataset.data_vars)}) has a band dimension. Pass "
-            "variable=, or if each variable is one band, stack them with .to_dataarray('band')."
-        )
-    return names[0]
-
-
-def _with_metadata(dataset: xr.Dataset, name: Hashable) -> xr.DataArray:
-    cube = dataset[name]
-    metadata = {
-        other: array.variable
-        for other, array in dataset.items()
-        if other != name and set(array.dims) < set(cube.dims) and _is_metadata(array)
-    }
-    return cube.assign_coords(metadata)
-
-
-def _is_metadata(array: xr.DataArray) -> bool:
-    if array.ndim == 0:
-        return bool({"crs_wkt", "spatial_ref", "grid_mapping_name"} & set(array.attrs))
-    return array.ndim == 1 or bool(_PIXEL_METADATA.fullmatch(plain_name(array.name)))
-
-
-def _listed(names: Iterable[Hashable]) -> str:
-    return ", ".join(repr(name) for name in names)

@@ -17,7 +17,8 @@ from affine import Affine
 from pyproj import CRS
 
 from xunmix.cube.band_names import plain_name
-from xunmix.cube.dims import Layout, find_axes, map_dims
+from xunmix.cube.dims import ROLE_ATTRIBUTE, Layout, find_axes, map_dims
+from xunmix.cube.quality import QUALITY_ROLE
 from xunmix.errors import UnmixError
 
 GRID_MAPPING = "spatial_ref"
@@ -27,6 +28,10 @@ _TRANSFORM = "GeoTransform"
 _STORAGE_KEYS = ("_FillValue", "missing_value", "bounds", "coordinates", "grid_mapping")
 # How far, in pixels, a coordinate may lie from an even grid.
 _GRID_TOLERANCE = 0.02
+_ANGLES = (
+    (("lat", "latitude", "degrees_north", "degree_north"), 90),
+    (("lon", "longitude", "degrees_east", "degree_east"), 360),
+)
 
 Labelled = xr.DataArray | xr.Dataset
 
@@ -40,7 +45,8 @@ def pixel_coords(cube: xr.DataArray, layout: Layout) -> dict[Hashable, xr.Variab
         name: _without_storage_attrs(coord)
         for name, coord in cube.coords.variables.items()
         if layout.band not in coord.dims
-        and not _is_grid_mapping(coord)
+        and not is_grid_mapping(coord)
+        and coord.attrs.get(ROLE_ATTRIBUTE) != QUALITY_ROLE
         and not (name in cube.indexes and cube.indexes[name].nlevels > 1 and name in cube.dims)
     }
     crs, transform = find_crs(cube), find_transform(cube, layout.y, layout.x)
@@ -101,11 +107,11 @@ def pixel_area(obj: Labelled) -> tuple[float | xr.DataArray, str] | None:
 
 
 def find_crs(obj: Labelled) -> CRS | None:
-    """The CRS from a CF grid mapping, else from a ``crs`` attribute."""
+    """The CRS from a CF grid mapping, else from a ``crs`` attribute, else as the axes imply."""
     mapping = {key: value for key, value in _grid_mapping_of(obj).items() if str(value)}
     attrs = {} if obj.attrs.get("crs") is None else {"crs": obj.attrs["crs"]}
     if not (mapping.keys() & _CRS_KEYS or attrs):
-        return None
+        return _implied_crs(obj)
     # A new object, because rioxarray caches the first CRS that it finds on the caller's.
     carrier = xr.DataArray(0, {GRID_MAPPING: ((), 0, mapping)}, attrs=attrs)
     stated = next((mapping[key] for key in _CRS_KEYS if key in mapping), attrs.get("crs"))
@@ -166,6 +172,24 @@ def swath_degrees(obj: Labelled, y: Hashable, x: Hashable) -> list[np.ndarray] |
     return None
 
 
+def _implied_crs(obj: Labelled) -> CRS | None:
+    """stackstac's ``epsg`` coordinate, or WGS 84 for a grid of latitude and longitude."""
+    if "epsg" in obj.coords and obj["epsg"].ndim == 0:
+        return parse_crs(obj["epsg"].item())
+    in_degrees = all(
+        any(_is_angle(obj[dim], names, limit) for dim in obj.dims if dim in obj.coords)
+        for names, limit in _ANGLES
+    )
+    return CRS.from_epsg(4326) if in_degrees else None
+
+
+def _is_angle(axis: xr.DataArray, names: tuple[str, ...], limit: float) -> bool:
+    said = (axis.name, axis.attrs.get("standard_name"), axis.attrs.get("units"))
+    is_named = any(plain_name(text) in names for text in said) and axis.dtype.kind in "iuf"
+    is_numbered = axis.attrs.get("units") == "pixel"
+    return is_named and not is_numbered and bool((np.abs(axis.values) <= limit).all())
+
+
 def _not_a_crs(stated: Any) -> UnmixError:
     return UnmixError(
         f"{str(stated)[:80]!r} is not a coordinate reference system. "
@@ -222,7 +246,7 @@ def _is_upright(transform: Affine) -> bool:
     return transform.b == 0 and transform.d == 0
 
 
-def _is_grid_mapping(variable: xr.Variable) -> bool:
+def is_grid_mapping(variable: xr.Variable) -> bool:
     return variable.ndim == 0 and any(key in variable.attrs for key in (*_CRS_KEYS, _TRANSFORM))
 
 
@@ -235,7 +259,7 @@ def _grid_mapping_of(obj: Labelled) -> Mapping:
     variables = obj.variables if isinstance(obj, xr.Dataset) else obj.coords.variables
     named = obj.attrs.get("grid_mapping") or obj.encoding.get("grid_mapping")
     for name in (named, GRID_MAPPING, *variables):
-        if name in variables and _is_grid_mapping(variables[name]):
+        if name in variables and is_grid_mapping(variables[name]):
             return variables[name].attrs
     return {}
 

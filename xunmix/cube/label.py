@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from xunmix.cube.band_names import WIDTH_NAMES
 from xunmix.cube.bands import (
     GOOD_BAND,
     good_bands,
@@ -15,6 +16,7 @@ from xunmix.cube.bands import (
     standard_band_coords,
 )
 from xunmix.cube.dims import ROLE_ATTRIBUTE, find_layout
+from xunmix.cube.sensors import THERMAL_FROM, sensor_bands
 from xunmix.errors import UnmixError, UnmixWarning
 
 
@@ -25,17 +27,22 @@ def label_cube(
     x: Hashable | None = None,
     y: Hashable | None = None,
     wavelength: ArrayLike | None = None,
+    sensor: str | None = None,
     exclude: ArrayLike | None = None,
 ) -> xr.DataArray:
     """A shallow copy of the cube with the given marks."""
     roles = {role: dim for role, dim in {"band": band, "x": x, "y": y}.items() if dim is not None}
     if len(set(roles.values())) < len(roles):
         raise UnmixError(f"band, x and y must be different dimensions, not {roles}.")
+    if sensor is not None and wavelength is not None:
+        raise UnmixError("sensor= and wavelength= both give the wavelengths. Pass one of them.")
     cube = cube.copy(deep=False)
     for role, dim in roles.items():
         cube = _with_role(cube, dim, role)
     if wavelength is not None:
         cube = _with_wavelengths(cube, find_layout(cube).band, wavelength)
+    if sensor is not None:
+        cube = _with_sensor(cube, find_layout(cube).band, sensor)
     return cube if exclude is None else exclude_bands(cube, exclude)
 
 
@@ -84,6 +91,15 @@ def _with_wavelengths(cube: xr.DataArray, band: Hashable, wavelength: ArrayLike)
         if coord.dims == (band,) and is_spectral_coordinate(name, coord.attrs)
     ]
     return _with_role(cube.drop_vars(replaced).assign_coords(coords), band, "band")
+
+
+def _with_sensor(cube: xr.DataArray, band: Hashable, sensor: str) -> xr.DataArray:
+    sensor, (centres, widths) = sensor_bands(cube, band, sensor)
+    good = good_bands(cube, band) & (centres < THERMAL_FROM)
+    cube = cube.drop_vars([name for name in cube.coords if WIDTH_NAMES.is_coordinate(name)])
+    cube = _with_wavelengths(cube, band, xr.DataArray(centres, attrs={"units": "nm"}))
+    coords = {"fwhm": ((band,), widths, {"units": "nm"}), GOOD_BAND: ((band,), good)}
+    return cube.assign_coords(coords).assign_attrs(sensor=sensor)
 
 
 def _chosen_bands(cube: xr.DataArray, band: Hashable, ranges: ArrayLike) -> np.ndarray:

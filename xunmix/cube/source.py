@@ -15,8 +15,9 @@ from xunmix.core.numerics.jit import Array
 from xunmix.core.pixels.rare import rare_pixels
 from xunmix.core.pixels.validity import blank_fills, complete_pixels, live_bands
 from xunmix.cube.bands import good_bands
-from xunmix.cube.dims import Layout, find_layout, pick_cube
+from xunmix.cube.dims import Layout, find_layout
 from xunmix.cube.nodata import usable_values
+from xunmix.cube.pick import Variables, pick_cube
 from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.tiles.apply import Pixels
 from xunmix.tiles.chunks import file_tiles, largest_tile, reads_in_a_pass, reopened
@@ -54,7 +55,7 @@ class Source:
     good: Array  # (band,) bool: not marked as bad
 
     @classmethod
-    def of(cls, obj: xr.DataArray | xr.Dataset, variable: str | None = None) -> "Source":
+    def of(cls, obj: xr.DataArray | xr.Dataset, variable: Variables = None) -> "Source":
         _require_cube(obj, variable)
         cube = pick_cube(obj, variable)
         layout = find_layout(cube)
@@ -159,7 +160,7 @@ def _warn_of_rereading(pixels: Pixels, layout: Layout) -> None:
         )
 
 
-def _require_cube(obj: object, variable: str | None) -> None:
+def _require_cube(obj: object, variable: Variables) -> None:
     if not isinstance(obj, xr.DataArray | xr.Dataset):
         raise UnmixError(
             f"The cube is a {type(obj).__name__}. Pass a DataArray, as xunmix.open_cube returns."

@@ -8,8 +8,9 @@ import pandas as pd
 import xarray as xr
 from matplotlib.lines import Line2D
 
-from xunmix.cube.dims import find_layout, map_dims, pick_cube
+from xunmix.cube.dims import find_layout, map_dims
 from xunmix.cube.nodata import with_nan_for_nodata
+from xunmix.cube.pick import pick_cube
 from xunmix.errors import UnmixError
 from xunmix.plot.labels import legend, plain, with_units
 from xunmix.plot.materials import Colors, materials, with_endmembers

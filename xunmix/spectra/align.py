@@ -8,7 +8,9 @@ import numpy as np
 import xarray as xr
 
 from xunmix.core.pixels.resample import resample, same_grid
-from xunmix.cube.bands import WAVENUMBER, band_centres, band_widths_nm, wavelengths_nm
+from xunmix.cube.align_bands import places_by_label
+from xunmix.cube.bands import WAVENUMBER, band_centres, band_widths_nm, other_axis, wavelengths_nm
+from xunmix.cube.named_bands import band_names
 from xunmix.errors import UnmixError
 from xunmix.spectra.table import as_spectra
 from xunmix.spectra.units import library_scale
@@ -42,7 +44,7 @@ class Aligned:
 
 
 def align_spectra(spectra: Any, cube: xr.DataArray | xr.Dataset, band: Hashable) -> Aligned:
-    """Put known spectra on a cube's bands: by wavelength, or by position where either has none.
+    """Put known spectra on a cube's bands: by wavelength, else by name, else by position.
 
     Parameters
     ----------
@@ -101,11 +103,7 @@ def on_bands(
     own = spectra.dims[1]
     source, target = _axes(spectra, cube, band)
     if source is None or target is None:
-        _require_equal_counts(spectra, cube.sizes[band], labelled=source is not None)
-        either_labelled = source is not None or target is not None
-        return spectra.values, [
-            "The spectra were matched to the bands by position."
-        ] * either_labelled
+        return _without_wavelengths(spectra, cube, band)
     widths = [band_widths_nm(spectra, own), band_widths_nm(cube, band)]
     if _both_in_wavenumbers(spectra, cube, band):
         widths = [
@@ -135,6 +133,34 @@ def no_overlap(
         f"None of the cube's bands is covered by all spectra: {cause}. "
         "Leave some out with .drop_sel(endmember=[...])."
     )
+
+
+def _without_wavelengths(
+    spectra: xr.DataArray, cube: xr.DataArray | xr.Dataset, band: Hashable
+) -> tuple[np.ndarray, list[str]]:
+    """Like ``on_bands``, where at least one side has no wavelengths."""
+    own = spectra.dims[1]
+    source, target = other_axis(spectra, own), other_axis(cube, band)
+    if source is not None and target is not None:
+        if source.unit and target.unit and source.unit.casefold() != target.unit.casefold():
+            raise UnmixError(
+                f"The spectra's bands are in {source.unit} and the cube's in {target.unit}. "
+                "Convert one of the two coordinates, and its units attribute."
+            )
+        moved = not same_grid(source.values, target.values)
+        values = resample(spectra.values, source.values, target.values)
+        return values, ["The spectra were resampled to the cube's bands."] * moved
+    places = places_by_label(spectra, own, cube, band, "The spectra")
+    if places is not None:
+        moved = not np.array_equal(places, np.arange(spectra.sizes[own]))
+        values = np.where(places >= 0, spectra.values[:, places], np.nan)
+        return values, ["The spectra were matched to the bands by name."] * moved
+    labelled = [
+        band_centres(*side) is not None or band_names(*side) is not None
+        for side in ((spectra, own), (cube, band))
+    ]
+    _require_equal_counts(spectra, cube.sizes[band], band_centres(spectra, own) is not None)
+    return spectra.values, ["The spectra were matched to the bands by position."] * any(labelled)
 
 
 def _both_in_wavenumbers(

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xunmix.cube.band_names import OTHER_AXIS_NAMES
+from xunmix.cube.bands import centres_in_names, is_spectral_coordinate
 from xunmix.cube.dims import find_layout
+from xunmix.cube.stackstac import with_plain_labels
 from xunmix.errors import UnmixError
 from xunmix.spectra.names import unique_names
 
@@ -37,20 +40,54 @@ def as_spectra(spectra: Any, band: Hashable | None = None) -> xr.DataArray:
 
 def _as_data_array(spectra: Any) -> xr.DataArray:
     if isinstance(spectra, xr.DataArray):
-        return spectra
+        return with_plain_labels(spectra)
     if isinstance(spectra, xr.Dataset):
         if "endmembers" not in spectra:
             raise UnmixError(f"This Dataset has no variable 'endmembers'. {_FORMS}")
         described = [name for name in ("wavelength", "fwhm") if name in spectra]
         return spectra.set_coords(described)["endmembers"]
-    if isinstance(spectra, pd.DataFrame) and spectra.index.inferred_type == "string":
-        return _as_data_array(spectra.to_numpy()).assign_coords(endmember=list(spectra.index))
+    if isinstance(spectra, pd.DataFrame | pd.Series):
+        return _from_pandas(spectra)
     try:
         values = np.ma.filled(np.ma.asarray(spectra, np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise UnmixError(f"Cannot take a {type(spectra).__name__} for spectra. {_FORMS}") from error
     dims = {1: ("band",), 2: ("endmember", "band")}.get(values.ndim)
     return xr.DataArray(values, dims=dims)
+
+
+def _from_pandas(table: pd.DataFrame | pd.Series) -> xr.DataArray:
+    """Spectra in rows, or in columns if only the index holds wavelengths."""
+    if isinstance(table, pd.Series):
+        table = table.to_frame("" if table.name is None else str(table.name)).T
+    elif (
+        table.index.dtype.kind in "iuf"
+        and _holds_wavelengths(table.index)
+        and not _holds_wavelengths(table.columns)
+    ):
+        table = table.T
+    spectra = _as_data_array(table.to_numpy())
+    if table.index.inferred_type == "string":
+        spectra = spectra.assign_coords(endmember=list(table.index))
+    return spectra.assign_coords(_band_coords(table.columns))
+
+
+def _band_coords(labels: pd.Index) -> dict[Hashable, tuple]:
+    if labels.inferred_type == "string":
+        return {"band": ("band", list(labels))}
+    if labels.dtype.kind not in "iuf" or labels.equals(pd.RangeIndex(len(labels))):
+        return {}
+    if is_spectral_coordinate(labels.name, {}):
+        return {labels.name: ("band", labels.to_numpy())}
+    if centres_in_names(list(labels)) is not None and not OTHER_AXIS_NAMES.is_coordinate(
+        labels.name
+    ):
+        return {"wavelength": ("band", labels.to_numpy())}
+    return {"band": ("band", labels.to_numpy(), {"long_name": str(labels.name or "band")})}
+
+
+def _holds_wavelengths(labels: pd.Index) -> bool:
+    return is_spectral_coordinate(labels.name, {}) or centres_in_names(list(labels)) is not None
 
 
 def _band_dim(array: xr.DataArray, likely: Hashable | None) -> Hashable:

@@ -149,7 +149,7 @@ def _to_numpy(values: da.Array, dtype: Any = None, copy: bool | None = None) -> 
     return np.asarray(values.compute(), dtype)
 
 
-def _to_delayed(values: da.Array, optimize_graph: bool = True) -> np.ndarray:
+def _to_delayed(values: Any, optimize_graph: bool = True) -> np.ndarray:
     lowered = values.optimize()
     keys = np.array(lowered.__dask_keys__(), object).reshape(-1, 1 + lowered.ndim)
     graph, blocks = lowered.__dask_graph__(), np.empty(len(keys), object)

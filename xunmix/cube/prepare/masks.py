@@ -13,16 +13,20 @@ from xunmix.cube.dims import find_layout, find_map_dims
 from xunmix.cube.georef import find_crs, find_transform, swath_degrees
 from xunmix.cube.nodata import blank_outside
 from xunmix.cube.prepare.polygons import Polygon, contains, read_polygons, reprojected
+from xunmix.cube.quality import clear_pixels, quality_coordinate
 from xunmix.errors import UnmixError
 
 _DEGREES = "OGC:CRS84"
 
 
 def mask_cube(cube: xr.DataArray, keep: Any) -> xr.DataArray:
-    """The cube with NaN wherever ``keep`` is false, zero or NaN."""
+    """The cube with NaN wherever ``keep`` is false, zero or NaN, or a quality layer objects."""
     layout = find_layout(cube)
+    if isinstance(keep, str):
+        keep = quality_coordinate(cube, keep)
     if not isinstance(keep, xr.DataArray):
         keep = _labelled_mask(keep, cube, layout.pixel_dims)
+    keep = clear_pixels(keep)
     # rioxarray gives a mask file a band dimension of length one.
     keep = keep.squeeze([d for d in keep.dims if d not in layout.pixel_dims and keep.sizes[d] == 1])
     if not set(keep.dims) <= set(layout.pixel_dims):

@@ -7,10 +7,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from xunmix.cube.align_bands import in_band_order
 from xunmix.cube.align_pixels import on_pixels_of
 from xunmix.cube.bands import good_bands, wavelengths_nm
-from xunmix.cube.dims import Layout, find_layout, pick_cube
+from xunmix.cube.dims import Layout, find_layout
 from xunmix.cube.nodata import with_nan_for_nodata
+from xunmix.cube.pick import pick_cube
 from xunmix.errors import UnmixError
 
 # These describe the numbers before the conversion, so they are dropped.
@@ -72,6 +74,7 @@ def _reference(
         return _per_band(given, layout.band, cube.sizes[layout.band], what)
     reference = pick_cube(given)
     own_band = layout.band if layout.band in reference.dims else find_layout(reference).band
+    reference = in_band_order(reference, own_band, cube, layout.band, what)
     _check_bands(reference, own_band, cube, layout.band, what)
     kept = (own_band, *_sensor_dims(layout, per_pixel))
     averaged = [dim for dim in reference.dims if dim not in kept]

@@ -1,7 +1,4 @@
-"""netCDF, plain HDF5 and zarr, where the cube's labels may lie in any group.
-
-That covers EMIT, AVIRIS and PACE, which differ only in where they keep what.
-"""
+"""netCDF, plain HDF5 and zarr, which hold the products of EMIT, AVIRIS and PACE."""
 
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -11,9 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xunmix.cube.bands import is_band_metadata
-from xunmix.cube.dims import ROLE_ATTRIBUTE, find_layout, pick_cube
+from xunmix.cube.dims import ROLE_ATTRIBUTE, find_layout
+from xunmix.cube.groups import Groups, largest_groups, with_labels
 from xunmix.cube.nodata import declared_nodata
+from xunmix.cube.pick import pick_cube
 from xunmix.errors import UnmixError, require
 from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
 from xunmix.io.cube.decoding import Decoding
@@ -22,11 +20,6 @@ from xunmix.io.cube.request import Request
 _LAZY: dict[str, Any] = {"cache": False, "decode_times": False, "decode_timedelta": False}
 _ZARR_MARKS = ("zarr.json", ".zgroup")
 _UNNAMED = "__xarray_dataarray_variable__"
-_PLACE_NAMES = ("lat", "lon", "latitude", "longitude")
-# PACE gives the columns of its geolocation a dimension of their own.
-_SAME_DIMENSION = {"pixel_control_points": "pixels_per_line"}
-
-Groups = dict[str, xr.Dataset]
 
 
 def read_netcdf4(request: Request) -> xr.DataArray:
@@ -77,56 +70,26 @@ def _read(groups: Groups, request: Request, stamp: tuple, kind: str) -> xr.DataA
 
 def _find_cube(groups: Groups, variable: str | None) -> xr.DataArray:
     home, name = _find_group(groups, variable)
-    dataset = groups[home]
-    for other, group in groups.items():
-        if other != home:
-            dataset = dataset.assign(_labels_for(dataset, group))
-    cube = pick_cube(dataset, name)
+    cube = pick_cube(with_labels(groups, home), name)
     sensor = groups["/"].attrs.get("instrument", groups["/"].attrs.get("sensor"))
     return cube.assign_attrs(sensor=sensor, group=home)
 
 
 def _find_group(groups: Groups, variable: str | None) -> tuple[str, str | None]:
     """The group with the named variable, else the one with the largest cube."""
+    if variable is None:
+        return largest_groups(groups)[0], None
     arrays = {
         f"{home.rstrip('/')}/{name}": (home, str(name), array)
         for home, group in groups.items()
         for name, array in group.items()
     }
-    if variable is None:
-        ranks = dict.fromkeys(groups, (0, 0))
-        for home, _, array in arrays.values():
-            ranks[home] = max(ranks[home], (min(array.ndim, 3), array.size))
-        return max(ranks, key=ranks.__getitem__), None
     named = f"/{variable.lstrip('/')}"
     found = [named] if named in arrays else [path for path in arrays if path.endswith(named)]
     if len(found) != 1:
         choices = found or [path for path, (*_, array) in arrays.items() if array.ndim > 1]
         raise UnmixError(f"variable={variable!r} does not name one array. Choose from {choices}.")
     return arrays[found[0]][:2]
-
-
-def _labels_for(dataset: xr.Dataset, group: xr.Dataset) -> dict[Hashable, xr.Variable]:
-    """The wavelengths, axes, geolocation and grid mapping that another group holds."""
-    group = group.rename_dims(
-        {
-            old: new
-            for old, new in _SAME_DIMENSION.items()
-            if old in group.dims and new not in group.dims
-        }
-    )
-    return {
-        name: array
-        for name, array in group.variables.items()
-        if name not in dataset.variables
-        and all(dataset.sizes.get(dim) == size for dim, size in array.sizes.items())
-        and (
-            array.ndim == 0
-            or array.dims == (name,)
-            or name in _PLACE_NAMES
-            or (array.ndim == 1 and is_band_metadata(name, array.attrs))
-        )
-    }
 
 
 def _as_cube(cube: xr.DataArray, band: str | int | None, stamp: tuple, kind: str) -> xr.DataArray:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from xunmix.cube.bands import is_band_metadata, standard_band_coords
 from xunmix.cube.dims import find_layout
-from xunmix.cube.georef import GRID_MAPPING, grid_mapping_attrs, pixel_coords
+from xunmix.cube.georef import GRID_MAPPING, grid_mapping_attrs, is_grid_mapping, pixel_coords
 
 # Other attributes, such as scale factors and fills, no longer hold once the values are decoded.
 _KEPT_ATTRS = ("format", "decoding", "units", "long_name", "standard_name", "description", "sensor")
@@ -16,6 +16,7 @@ _KEPT_ATTRS = ("format", "decoding", "units", "long_name", "standard_name", "des
 def standard_cube(cube: xr.DataArray, source: str) -> xr.DataArray:
     """Give a reader's cube, whose spectral dimension is ``band``, the standard labels."""
     layout = find_layout(cube)
+    is_mapped = any(map(is_grid_mapping, cube.coords.variables.values())) or "crs" in cube.attrs
     coords = {**_band_coords(cube), **pixel_coords(cube, layout)}
     for dim in (layout.y, layout.x):
         # Numbered, so that a crop can still be located among the file's rows and columns.
@@ -27,7 +28,7 @@ def standard_cube(cube: xr.DataArray, source: str) -> xr.DataArray:
     cube = xr.DataArray(cube.variable, coords, name=cube.name, attrs=attrs)
     cube = cube.transpose("band", *layout.pixel_dims)
     # These are the names under which rioxarray finds the axes of a map.
-    axes = {layout.y: "y", layout.x: "x"} if GRID_MAPPING in coords else {}
+    axes = {layout.y: "y", layout.x: "x"} if is_mapped else {}
     is_map = None not in axes and all(dim in cube.indexes for dim in axes)
     return cube.rename({old: new for old, new in axes.items() if is_map and new not in coords})
 
