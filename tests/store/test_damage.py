@@ -103,6 +103,12 @@ def test_an_array_added_with_zarr_is_never_deleted(path, format_1):
             tiled_result().unmix.to_zarr(store, overwrite=True)
 
 
+def test_format_1_that_lost_its_attributes_to_xarray_says_so(format_1):
+    xr.Dataset({"truth": ("plot", [1.0])}).to_zarr(format_1, mode="a")
+    with pytest.raises(UnmixError, match="lost the attributes"):
+        open_result(format_1)
+
+
 def test_a_copy_made_by_xarray_opens_unchecked(path):
     xr.open_zarr(path).drop_encoding().to_zarr(path.with_name("copy.zarr"), zarr_format=2)
     xr.testing.assert_equal(open_result(path.with_name("copy.zarr")), tiled_result())

@@ -26,6 +26,7 @@ from xunmix.errors import OutputExistsError, UnmixError
 from xunmix.files import atomic_write, local_output, writing
 from xunmix.io.checksum import checksum
 from xunmix.io.gdal import open_raster
+from xunmix.tiles.apply import thread_count
 from xunmix.tiles.dask_internals import is_loaded, texts_behind
 
 STRIP_BYTES = 128 * 2**20
@@ -193,6 +194,7 @@ def _write_strips(
     height, width = arrays[0].shape[-2:]
     size = {"height": height, "width": width, "count": len(names)}
     profile = {"nodata": np.nan, **size, **place, **_LAYOUT, **_COMPRESSION}
+    profile["num_threads"] = thread_count()
     strips = {}
     with ExitStack() as stack:
         with writing(path, _FAILURES):
@@ -219,7 +221,7 @@ def _strip_checksum(values: np.ndarray) -> str:
 
 def _require_written(draft: Path, strips: Strips) -> None:
     """Read the file back, since rasterio raises nothing if the disk fills up while it closes."""
-    with open_raster(draft, num_threads="all_cpus") as file:
+    with open_raster(draft, num_threads=thread_count()) as file:
         for rows, expected in strips.items():
             values = file.read(window=(rows, (0, file.width)))
             if _strip_checksum(values) != expected or not all(file.descriptions):

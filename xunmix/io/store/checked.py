@@ -94,7 +94,8 @@ class CheckedArray:
         elif self.origin.is_changed():
             raise self.origin.replaced()
         elif self._is_empty(values) and self._needs(window, strict) and self._is_absent(key):
-            raise self.origin.damage(f"the chunk {key} is missing")
+            doubt = "" if self.has_every_chunk else ", unless that part of the map was masked"
+            raise self.origin.damage(f"the chunk {key} is missing{doubt}")
         return values
 
     def _decoded(self, window: Window, key: str) -> np.ndarray:

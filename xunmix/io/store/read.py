@@ -14,7 +14,13 @@ from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.io.store.checked import CheckedArray, open_arrays
 from xunmix.io.store.draft import Draft
 from xunmix.io.store.folders import Folder, Location, RemoteFolder, locate
-from xunmix.io.store.metadata import DIGEST_ATTRIBUTE, Root, read_root, require_known_format
+from xunmix.io.store.metadata import (
+    DIGEST_ATTRIBUTE,
+    Root,
+    consolidated_nodes,
+    read_root,
+    require_known_format,
+)
 from xunmix.schema import PIXELS, VARIABLES
 
 _LARGEST_LOADED_BYTES = 64 * 2**20
@@ -57,6 +63,11 @@ def find_result(target: Folder) -> tuple[Folder, Root]:
 
 
 def require_result_store(folder: Folder, root: Root) -> None:
+    if not root.is_result and {"band_used", "endmembers"} <= set(consolidated_nodes(folder, root)):
+        raise UnmixError(
+            f"{folder} has the arrays of a result, but has lost the attributes that describe them, "
+            "as a store of format 1 does when xarray adds to it. Open it with xarray.open_zarr."
+        )
     if not root.is_result:
         raise UnmixError(
             f"{folder} is a zarr store, but not a xunmix result. "
