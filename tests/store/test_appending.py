@@ -150,14 +150,18 @@ def test_an_append_that_was_overtaken_fails(tmp_path, monkeypatch):
     assert_holds(path, 0, 2)
 
 
-@pytest.mark.parametrize("uncertainty", [False, True])
-def test_a_real_model_is_carried_from_date_to_date(tmp_path, uncertainty):
+@pytest.mark.filterwarnings("ignore::xunmix.errors.UnmixWarning")
+@pytest.mark.parametrize("kind", ["point", "intervals", "blind"])
+def test_a_real_model_is_carried_from_date_to_date(tmp_path, kind):
     rng, path = np.random.default_rng(0), tmp_path / "a.zarr"
-    spectra, truth = rng.random((3, 12)), rng.dirichlet(np.ones(3), (2, 12, 10))
+    spectra, truth = rng.random((3, 12)), rng.dirichlet(np.ones(3) / 4, (2, 12, 10))
     values = rng.normal(truth @ spectra, 0.002)
     values[:, 0, 0] = np.nan
     cube = xr.DataArray(values, {"time": DATES[:2]}, ("time", "y", "x", "band")).chunk()
-    append(cube[0].unmix.abundances(spectra, uncertainty=uncertainty), path)
+    if kind == "blind":
+        append(xunmix.metrics.matched(cube[0].unmix(3, chains=2, draws=4), spectra), path)
+    else:
+        append(cube[0].unmix.abundances(spectra, uncertainty=kind == "intervals"), path)
     append(cube[1].unmix.abundances(xunmix.open_result(path)), path)
     archive = xunmix.open_result(path)
     assert archive.n_invalid_pixels == 2

@@ -199,6 +199,19 @@ def test_resume_notices_a_source_that_changed_in_place(tmp_path, finished, read)
     assert (open_result(path).abundances[0, ::4] == 0.5).all()
 
 
+def test_resume_notices_a_changed_file_behind_a_table_of_paths(tmp_path):
+    """That is how stackstac reads."""
+    paths = da.from_array(np.array([[str(tmp_path / "a.npy")]], object))
+    values = paths.map_blocks(lambda path: np.load(path.item()), chunks=(2, 2), meta=np.eye(0))
+    result = xr.Dataset({"rmse": (("y", "x"), values)})
+    np.save(tmp_path / "a.npy", np.eye(2))
+    for _ in range(2):
+        result.unmix.to_zarr(tmp_path / "out.zarr", resume=True)
+    np.save(tmp_path / "a.npy", 2 * np.eye(2))
+    with pytest.raises(OutputExistsError, match="another fit or input"):
+        result.unmix.to_zarr(tmp_path / "out.zarr", resume=True)
+
+
 def test_a_crop_still_reads_only_its_part_of_the_source(tmp_path):
     windows = []
 

@@ -10,7 +10,7 @@ from xunmix.io.store.encode import EncodedResult
 from xunmix.io.store.folders import ObjectFolder, in_parallel
 from xunmix.io.store.manifest import Manifest
 from xunmix.io.store.metadata import ROOT_FILES
-from xunmix.io.store.tasks import Piece, chunk_pieces, lazy_graph, writing_graph
+from xunmix.io.store.tasks import Piece, chunk_pieces, graph_and_reads, writing_graph
 from xunmix.tiles.apply import thread_count
 from xunmix.tiles.progress import compute
 
@@ -39,8 +39,7 @@ def is_stored_as(manifest: Manifest, encoded: EncodedResult, progress: bool | No
     """Whether a finished store holds this result, computed from the source as it is now."""
     if manifest.digest != encoded.digest:
         return False
-    graph = lazy_graph(encoded)
-    reads = inputs.find_reads(graph, (piece.key for piece in chunk_pieces(encoded)))
+    graph, reads = graph_and_reads(encoded, chunk_pieces(encoded))
     return inputs.inputs_digest(inputs.read_again(graph, reads, progress)) == manifest.inputs
 
 
@@ -99,8 +98,7 @@ def _reads_the_same(draft: Draft, encoded: EncodedResult, progress: bool | None)
     records = inputs.records_in(draft.folder.files())
     if not records:
         return True
-    graph = lazy_graph(encoded)
-    reads = inputs.find_reads(graph, (piece.key for piece in chunk_pieces(encoded)))
+    graph, reads = graph_and_reads(encoded, chunk_pieces(encoded))
     return records == inputs.read_again(graph, inputs.reads_of(records, reads), progress)
 
 
@@ -128,7 +126,7 @@ def _write_chunks(
     progress: bool | None,
 ) -> dict[str, str]:
     """Compute and write the lazy chunks, and return their checksums by file."""
-    work, files = writing_graph(lazy_graph(encoded), pieces, draft.folder, finished)
+    work, files = writing_graph(encoded, pieces, draft.folder, finished)
     draft.folder.prepare([*files, f"{inputs.INPUTS_FOLDER}/"])
     (tiles,) = compute(work, description="Writing", progress=progress)
     return {file: mark for tile in tiles for file, mark in tile.items()}

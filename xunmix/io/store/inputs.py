@@ -21,12 +21,18 @@ from xunmix.io.store.graphs import ancestry, as_delayed, task_id
 INPUTS_FOLDER = "inputs"
 
 
-def find_reads(graph: Mapping, ends: Iterable[Key]) -> list[Key]:
-    """The tasks on the way to ``ends`` that make a chunk from no other chunk.
+def find_reads(graph: Mapping, ends: Iterable[Key], tables: set[str]) -> list[Key]:
+    """The tasks on the way to ``ends`` that make a chunk of numbers from no other such chunk.
+
+    ``tables`` names the arrays of other things, such as the addresses of files.
 
     Where only a slice of that chunk is used, the slice is taken instead, which leaves dask free
     to read no more than that.
     """
+
+    def is_chunk(key: Key) -> bool:
+        return isinstance(key, tuple) and key[0] not in tables
+
     ends = set(ends)
     needs, users = ancestry(graph, ends), defaultdict(list)
     for key, inputs in needs.items():
@@ -34,7 +40,7 @@ def find_reads(graph: Mapping, ends: Iterable[Key]) -> list[Key]:
             users[each].append(key)
     reads = []
     for key, inputs in needs.items():
-        if _is_chunk(key) and _is_task(graph[key]) and not any(map(_is_chunk, inputs)):
+        if is_chunk(key) and _is_task(graph[key]) and not any(map(is_chunk, inputs)):
             while key not in ends and len(users[key]) == 1 and _is_slice(users[key][0]):
                 key = users[key][0]
             reads.append(key)
@@ -93,10 +99,6 @@ def _record(task: str, values: Any) -> str | None:
         return None
     # In the order of memory, so that a transposed block is not copied.
     return f"{INPUTS_FOLDER}/{task}-{checksum(np.asarray(values).ravel('K'))}"
-
-
-def _is_chunk(key: Key) -> bool:
-    return isinstance(key, tuple)
 
 
 def _is_slice(key: Key) -> bool:

@@ -93,7 +93,7 @@ def _require_same_grid(old: xr.Dataset, new: xr.Dataset, dim: Hashable) -> None:
 def _require_same_model(old: xr.Dataset, new: xr.Dataset, dim: Hashable) -> None:
     """What only the archive has, such as the diagnostics of its fit, is no obstacle."""
     fixed = [name for name, each in new.variables.items() if dim not in each.dims]
-    fixed = [name for name in fixed if name not in _OF_THE_SCENE]
+    fixed = [name for name in fixed if name not in (*_OF_THE_SCENE, "chain", "draw")]
     fixed = [name for name in fixed if not _is_count(name) and not _is_grid(new, name)]
     differing = [name for name in fixed if not _is_equal(old, new, name)]
     dated = [name for name in differing if name in new.coords and not new[name].ndim]
@@ -151,6 +151,8 @@ def _is_equal(old: xr.Dataset, new: xr.Dataset, name: Hashable) -> bool:
     if name not in old.variables or name not in new.variables:
         return False
     stored, given = old.variables[name], new.variables[name]
+    if {"chain", "draw"} <= {*stored.dims} & {*given.dims}:  # applying a result joins its chains
+        stored, given = (each.stack(sample=["chain", "draw"]) for each in (stored, given))
     return {*stored.dims} == {*given.dims} and stored.equals(given.transpose(*stored.dims))
 
 

@@ -50,19 +50,28 @@ def chunk_pieces(encoded: EncodedResult) -> list[Piece]:
     return [piece for piece in pieces if piece.file.partition("/")[2] not in encoded.kept]
 
 
-def lazy_graph(encoded: EncodedResult) -> dict:
-    return ensure_dict(HighLevelGraph.merge(*(each.data.dask for each in encoded.lazy.values())))
+def graph_and_reads(encoded: EncodedResult, pieces: list[Piece]) -> tuple[dict, list[Key]]:
+    """The graph of all lazy variables, and its tasks that read the source for these pieces."""
+    layered = HighLevelGraph.merge(*(each.data.dask for each in encoded.lazy.values()))
+    tables = {
+        name
+        for name, layer in layered.layers.items()
+        if np.dtype((layer.collection_annotations or {}).get("dtype")).kind not in "biufc"
+    }
+    graph = ensure_dict(layered)
+    return graph, find_reads(graph, (piece.key for piece in pieces), tables)
 
 
 def writing_graph(
-    graph: dict, pieces: list[Piece], folder: DraftFolder, finished: set[str]
+    encoded: EncodedResult, pieces: list[Piece], folder: DraftFolder, finished: set[str]
 ) -> tuple[Delayed, list[str]]:
     """The work that writes all but the ``finished`` files, and the files that it may write.
 
     The work gives a dict for each tile, with the checksum of each file.
     """
+    graph, reads = graph_and_reads(encoded, pieces)
     sums = _sum_pieces(graph, pieces, finished)
-    record_reads(graph, find_reads(graph, (piece.key for piece in pieces)), folder)
+    record_reads(graph, reads, folder)
     kept = _load_sums(folder, [each.key for each in sums if each.file in finished])
     graph.update({key: DataNode(key, value) for key, value in kept.items()})
     missing = [piece for piece in pieces + sums if piece.file not in finished]
