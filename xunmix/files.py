@@ -15,7 +15,9 @@ def local_output(given: str | os.PathLike[str]) -> Path:
         raise UnmixError(f"This is a local file, and cannot go to {given}. Upload it after.")
     path = Path(given).expanduser()
     if path.is_dir():
-        raise OutputExistsError(f"{path} is a folder. Give the name of a file.")
+        raise OutputExistsError(
+            f"{path} is a folder, which is never replaced. Give the name of a file."
+        )
     return path
 
 

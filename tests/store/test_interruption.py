@@ -201,7 +201,7 @@ def test_resume_notices_a_source_that_changed_in_place(tmp_path, finished, read)
 
 def test_resume_notices_a_changed_file_behind_a_table_of_paths(tmp_path):
     """That is how stackstac reads."""
-    paths = da.from_array(np.array([[str(tmp_path / "a.npy")]], object))
+    paths = da.from_array(np.array([[str(tmp_path / "a.npy")]], object), chunks=1)
     values = paths.map_blocks(lambda path: np.load(path.item()), chunks=(2, 2), meta=np.eye(0))
     result = xr.Dataset({"rmse": (("y", "x"), values)})
     np.save(tmp_path / "a.npy", np.eye(2))

@@ -117,8 +117,11 @@ def _small_files(result: xr.Dataset, chunks: dict, zarr_format: int) -> dict[str
 
     outline = result.copy()
     for name, variable in outline.variables.items():
-        if _is_numeric(variable) and variable.size and name not in result.xindexes:
+        if variable.chunks is not None:  # spares xarray the work on a large graph
             variable.data = da.empty(variable.shape, dtype=variable.dtype, chunks=-1)
+        elif variable.dtype.kind == "f" and name not in result.xindexes:
+            # Zarr stores nothing for NaN. These chunks are encoded later, with their checksums.
+            variable.data = np.broadcast_to(variable.dtype.type("nan"), variable.shape)
     codec = _codec(zarr_format)
     encoding = {name: {"chunks": shape, "compressors": [codec]} for name, shape in chunks.items()}
     for name, variable in result.variables.items():
