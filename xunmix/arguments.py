@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xunmix.core.fit.model_order import MOST_ENDMEMBERS
 from xunmix.errors import UnmixError
-
-MOST_ENDMEMBERS = 32
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:

@@ -1,6 +1,6 @@
 """Each seam takes a toy that is defined here, with no change to the package."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -180,8 +180,8 @@ def test_a_way_to_fit(monkeypatch):
         def label(self, model):
             return "a few pixels"
 
-        def attrs(self, model):
-            return {"toy": 1}
+        def fit(self, given):
+            return replace(super().fit(given), attrs={"toy": 1})
 
     monkeypatch.setattr(methods, "FIT_METHODS", [FirstPixels(), *methods.FIT_METHODS])
     scene = xunmix.datasets.mixtures(3, snr=50)

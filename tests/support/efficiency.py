@@ -5,9 +5,11 @@ import time
 import numpy as np
 
 import xunmix
-from xunmix.core.fit.methods import FitInput, method_for
+from xunmix.core.fit.methods import ClassicMethod
+from xunmix.core.fit.point_fit import FitInput
 from xunmix.core.numerics.mcmc_diagnostics import diagnose
 from xunmix.core.posterior.chain import Chain, dispersed_state
+from xunmix.core.posterior.frames import classic_frame
 
 MODEL = xunmix.Model.classic()
 GIBBS_ESS = 100  # a Gibbs run stops at this effective sample size
@@ -25,11 +27,8 @@ def fast_run(scene, seed):
 def gibbs_run(scene, seed, most_seconds):
     """The same for one thinned chain, which is charged for its sweeps alone."""
     rng, pixels = np.random.default_rng(seed), scene.cube.values.astype(float)
-    method, given = (
-        method_for(MODEL),
-        FitInput(pixels, len(scene.endmembers), MODEL, rng, pixels[:0]),
-    )
-    frame = method.frame(method.fit(given), MODEL)
+    given = FitInput(pixels, len(scene.endmembers), MODEL, rng, pixels[:0])
+    frame = classic_frame(ClassicMethod().solve(given), MODEL)
     chain = Chain(frame.target, dispersed_state(frame.target, rng), None, fast=True)
     chain.warm_up(100)  # a free start within the posterior
     chain.fast, parts, seconds = False, [], 0.0

@@ -145,9 +145,10 @@ class BlindMethods(Methods):
         Returns
         -------
         Dataset
-            ``n_endmembers``, and the evidence along ``k``. A direction with ``over_noise`` above
-            one is signal. Where dozens are, as in real scenes, the count is the last whose
-            ``over_rest`` is above 1.2, and the weaker ones are taken as the materials' variation.
+            ``n_endmembers``; the plausible range, from ``n_endmembers_lower`` to
+            ``n_endmembers_upper``; and the evidence along ``k``. A direction with ``over_noise``
+            above one is signal. Where dozens are, as in real scenes, the count is the last whose
+            ``over_rest`` is above 2/3, and the weaker ones are taken as the materials' variation.
 
         Examples
         --------

@@ -6,23 +6,27 @@ import xarray as xr
 from xunmix import arguments
 from xunmix.core.fit.methods import DefaultMethod
 from xunmix.core.fit.model_order import Count, count_materials, most_endmembers
+from xunmix.core.noise.screening import screen
 from xunmix.core.numerics.jit import Array
 from xunmix.cube.source import Sample, Source
 from xunmix.errors import UnmixError
+from xunmix.model import Model
 
 
 def count(source: Source, seed: int) -> xr.Dataset:
     sample = source.sample(DefaultMethod.n_pixels, arguments.whole_number("seed", seed, 0), 2)
-    found = count_in(sample)
+    found = count_in(sample, Model())
     rows = {
         "n_endmembers": ((), found.n_endmembers, "number of materials"),
+        "n_endmembers_lower": ((), found.fewest, "fewest materials that are plausible"),
+        "n_endmembers_upper": ((), found.most, "most materials that are plausible"),
         "n_directions": ((), found.n_directions, "directions that stand clear of the noise"),
         "over_noise": (
             "k",
             found.over_noise,
             "variance of direction k over the most that noise gives",
         ),
-        "over_rest": ("k", found.over_rest, "signal of direction k over that of all weaker ones"),
+        "over_rest": ("k", found.over_rest, "variance of direction k over that of all weaker ones"),
         "residual": ("k", found.residual, "root mean square of what k directions leave"),
     }
     return xr.Dataset(
@@ -32,9 +36,9 @@ def count(source: Source, seed: int) -> xr.Dataset:
     )
 
 
-def count_in(sample: Sample) -> Count:
+def count_in(sample: Sample, model: Model) -> Count:
     require_room(sample, 2, sample.values[:0])
-    return count_materials(sample.values, arguments.MOST_ENDMEMBERS)
+    return count_materials(screen(sample.values, model))
 
 
 def require_room(sample: Sample, k: int, fixed: Array) -> None:

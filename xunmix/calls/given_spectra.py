@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from xunmix.arguments import MOST_ENDMEMBERS
 from xunmix.core.fit.known_endmembers import dependent_spectra
+from xunmix.core.fit.model_order import MOST_ENDMEMBERS
 from xunmix.core.mixing.constraints import FULL
 from xunmix.core.numerics.jit import Array
 from xunmix.cube.source import Sample, Source

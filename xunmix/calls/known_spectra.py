@@ -11,6 +11,7 @@ from xunmix.calls.maps import maps_of
 from xunmix.calls.mixing import given_coordinates, linear_space
 from xunmix.calls.options import AbundanceOptions
 from xunmix.core.fit.known_endmembers import dependent_spectra, learn_around
+from xunmix.core.fit.unexplained_bands import unexplained_bands
 from xunmix.core.fit_check.misfits import Reference
 from xunmix.core.fit_check.pvalues import FALSE_ALARM_RATE
 from xunmix.core.mixing.constraints import FULL, Constraint
@@ -28,6 +29,7 @@ from xunmix.result.parameters import (
     spectral_variables,
     stored_model,
 )
+from xunmix.result.remarks import band_list, noisy_band_notes
 from xunmix.spectra.align import Aligned, endmember_coords, library_scale
 
 MOST_KNOWN = 64
@@ -47,17 +49,29 @@ class Known(NamedTuple):
         return self.aligned.values[:, self.sample.used] * self.factor
 
 
-def meet_cube(source: Source, aligned: Aligned, scale: float | None, seed: int | None) -> Known:
-    """Find the used bands and the units. With a seed from a scan, else from a glance."""
-    k = len(aligned.names)
+def meet_cube(
+    source: Source, aligned: Aligned, scale: float | None, seed: int | None, screen: bool = False
+) -> Known:
+    """Find the used bands and the units. With a seed from a scan, else from a glance.
+
+    With ``screen``, bands that no mix of the spectra explains are left out.
+    """
+    k, notes = len(aligned.names), list(aligned.notes)
     if not (aligned.covered & source.good).any():
         raise UnmixError("The spectra cover only bands that are marked as bad. Check exclude=.")
     if seed is None:
         sample = source.glance(k, aligned.covered)
     else:
         sample = source.sample(_NOISE_PIXELS, seed, k, aligned.covered)
+    spectra, pixels = aligned.values[:, sample.used], sample.values[sample.n_rare :]
+    if screen and (bad := unexplained_bands(spectra, pixels)).any():
+        used = sample.used.copy()
+        used[used] = ~bad
+        bands = band_list(np.flatnonzero(sample.used)[bad], source)
+        notes.append(f"No mix of the spectra explains these bands, which were left out: {bands}.")
+        sample = sample._replace(values=sample.values[:, ~bad], used=used)
     factor, note = library_scale(aligned.values[:, sample.used], sample.values, scale)
-    return Known(aligned, sample, factor, [*aligned.notes, *([note] if note else [])])
+    return Known(aligned, sample, factor, [*notes, *([note] if note else [])])
 
 
 def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dataset:
@@ -67,7 +81,7 @@ def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dat
     uncertain = bool(options.uncertainty) or options.noise is not None
     noise = given_noise(options.noise, source)
     aligned = replace(aligned, covered=aligned.covered & noise.covered)
-    known = meet_cube(source, aligned, options.scale, options.seed if uncertain else None)
+    known = meet_cube(source, aligned, options.scale, options.seed if uncertain else None, True)
     space, sample = linear_space(source, options.mixing, known.sample)
     _require_unique_abundances(known, constraint, space)
     used, pixels, spectra = sample.used, sample.values, space.coordinates(known.spectra)
@@ -77,6 +91,7 @@ def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dat
         linear = learn_around(spectra, space.coordinates(pixels), constraint, given)
         fitted = linear.in_cube_units(space, known.spectra)
         values = model_variables(fitted, pixels)
+        known.notes.extend(noisy_band_notes(fitted, used, source))
     else:
         fitted = FittedModel.plain(spectra, constraint, 1.0).in_cube_units(space, known.spectra)
         values = {"endmembers": fitted.endmembers, "pixel_sample": pixel_sample(fitted, pixels)}

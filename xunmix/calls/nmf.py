@@ -13,7 +13,8 @@ from xunmix.calls.maps import maps_of
 from xunmix.calls.mixing import given_coordinates, linear_space
 from xunmix.calls.options import NmfOptions
 from xunmix.calls.spatial_prior import check_spatial
-from xunmix.core.fit.methods import FIT_METHODS, FitInput, FitMethod, PointFit, method_for
+from xunmix.core.fit.methods import FIT_METHODS, FitMethod, method_for
+from xunmix.core.fit.point_fit import FitInput, PointFit
 from xunmix.core.fit_check.pvalues import FALSE_ALARM_RATE
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.mixing.space import LinearSpace
@@ -48,7 +49,7 @@ class Found(NamedTuple):
 
 def nmf(source: Source, options: NmfOptions) -> xr.Dataset:
     found = find_endmembers(source, options)
-    fit, values = found.fit, found.method.nmf_variables(found.fit)
+    fit, values = found.fit, found.fit.variables
     attrs = {"method": "nmf", "stopped": "converged" if fit.converged else "step limit"}
     return blind_result(
         source, options.model, found, found.as_reported(fit.fitted), None, values, attrs
@@ -99,7 +100,7 @@ def find_endmembers(source: Source, options: NmfOptions) -> Found:
     fixed, start = (GivenSpectra.of(each, sample) for each in aligned)
     k, notes = options.k or len(start), list(dict.fromkeys(fixed.notes + start.notes))
     if not k:
-        k = max(count_in(linear).n_endmembers + fixed.n_black, len(fixed), 2)
+        k = max(count_in(linear, model).n_endmembers + fixed.n_black, len(fixed), 2)
         notes.append(f"k was not given, so count() chose {k}.")
     check_given(k, fixed, start)
     _check_sign(model, linear)
@@ -110,9 +111,9 @@ def find_endmembers(source: Source, options: NmfOptions) -> Found:
         FitInput(linear.values, k, model, rng, held, first if len(first) else None, options.solver)
     )
     order, names = order_and_names(space.spectra(fit.fitted.endmembers, fixed.values), fixed, start)
-    notes += fit_notes(fit, model, sample)
+    notes += fit_notes(fit, model, sample, source)
     attrs = {"model": model.to_json(), "seed": int(options.seed), "n_fit_pixels": len(fit.rows)}
-    attrs |= method.attrs(model) | {"input_fingerprint": sample.fingerprint}
+    attrs |= fit.attrs | {"input_fingerprint": sample.fingerprint}
     coords, cautions = fixed.padded_coords(k), unsettled_cautions(fit, order, names)
     return Found(
         method, fit, space, fixed.values, sample, order, names, coords, attrs, notes, cautions

@@ -11,10 +11,9 @@ from xunmix import arguments, schema
 from xunmix.calls.nmf import Found, blind_result, find_endmembers
 from xunmix.calls.options import NmfOptions, SampleOptions
 from xunmix.calls.pixel_draws import check_size, with_pixel_draws
+from xunmix.core.fit.point_fit import DrawRequest, EndmemberPosterior
 from xunmix.core.numerics.jit import Array
 from xunmix.core.posterior.chain import MOVES
-from xunmix.core.posterior.draws import Draws, draw_posterior
-from xunmix.core.posterior.run import Run
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
 from xunmix.result.remarks import convergence_cautions
@@ -27,30 +26,24 @@ _MOST_DRAWN_VALUES = 2**28
 def sample(source: Source, options: NmfOptions, sampling: SampleOptions) -> xr.Dataset:
     _check(source, options, sampling)
     found, model = find_endmembers(source, options), options.model
-    fit, order, level = found.fit, found.order, sampling.interval
-    halving, drawing, for_pixels, *chains = np.random.SeedSequence(options.seed).spawn(
-        3 + sampling.chains
-    )
-    frame, widening, values = found.method.frame(fit, model), None, dict[str, Any]()
-    if model.widen:
-        places = source.places(found.sample.position[fit.rows])
-        widening, values = found.method.model_error(fit, places, np.random.default_rng(halving))
+    fit, level = found.fit, sampling.interval
+    places = source.places(found.sample.position[fit.rows])
+    seeds, fast = np.random.SeedSequence(options.seed), sampling.moves == "fast"
     with chain_runner() as runner:
-        rngs = [np.random.default_rng(seed) for seed in chains]
-        run = Run.warmed_up(frame.target, runner, sampling.moves == "fast", rngs)
-        draws = draw_posterior(fit, frame, widening, run, sampling.draws, drawing)
-    by_endmember = _endmember_variables(draws, found, level)
-    values |= {
-        name: each.take(order, schema.VARIABLES[name].dims.index("endmember"))
-        for name, each in by_endmember.items()
-    }
-    values |= _noise_variables(draws, found.as_reported(fit.fitted).noise_sd, level)
-    found = found._replace(cautions=found.cautions + convergence_cautions(draws, sampling.draws))
-    fitted = found.as_reported(draws.fitted)
-    attrs = _attrs(draws, run, sampling) | found.method.sample_attrs(fit, model)
-    result = blind_result(source, model, found, fitted, level, values, attrs)
+        request = DrawRequest(
+            sampling.chains, sampling.draws, fast, model.widen, places, seeds, runner
+        )
+        posterior = fit.sampler(fit, request)
+    values = _endmember_variables(posterior, found, level) | posterior.variables
+    values = {name: _in_order(name, each, found.order) for name, each in values.items()}
+    values |= _noise_variables(posterior, found, level)
+    cautions = found.cautions + convergence_cautions(posterior, sampling.draws)
+    fitted, attrs = found.as_reported(posterior.fitted), _attrs(posterior, sampling)
+    result = blind_result(
+        source, model, found._replace(cautions=cautions), fitted, level, values, attrs
+    )
     if sampling.pixel_draws:
-        rng = np.random.default_rng(for_pixels)
+        rng = np.random.default_rng(seeds.spawn(1)[0])
         return with_pixel_draws(result, source, fitted, found.sample.used, rng)
     return result
 
@@ -72,11 +65,18 @@ def _check(source: Source, options: NmfOptions, sampling: SampleOptions) -> None
         check_size(source, sampling.chains * (sampling.draws or 300), k)
 
 
-def _endmember_variables(draws: Draws, found: Found, level: float) -> dict[str, Array]:
-    spectra, mode = (found.space.spectra(x, found.fixed) for x in (draws.endmembers, draws.mode))
-    rhat, bulk, tail = draws.diagnostics
+def _in_order(name: str, values: Any, order: Array) -> Any:
+    dims = schema.VARIABLES[name].dims
+    return values.take(order, dims.index("endmember")) if "endmember" in dims else values
+
+
+def _endmember_variables(
+    posterior: EndmemberPosterior, found: Found, level: float
+) -> dict[str, Any]:
+    drawn, (rhat, bulk, tail) = np.asarray(posterior.fitted.draws), posterior.diagnostics
+    spectra, mode = (found.space.spectra(each, found.fixed) for each in (drawn, posterior.mode))
     lower, upper = np.quantile(spectra, [0.5 - level / 2, 0.5 + level / 2], axis=(0, 1))
-    values = {
+    return {
         "endmembers_mode": mode,
         "endmembers_sd": (spectra - spectra[0, 0]).std(axis=(0, 1)),
         "endmembers_lower": lower,
@@ -87,17 +87,14 @@ def _endmember_variables(draws: Draws, found: Found, level: float) -> dict[str, 
         "ess_bulk": bulk,
         "ess_tail": tail,
     }
-    if draws.frame.target.learn_face_weight:
-        values["face_weight_draws"] = draws.face_weight
-    return values | ({} if draws.widening is None else {"widening": draws.widths})
 
 
-def _noise_variables(draws: Draws, noise_sd: Array, level: float) -> dict[str, Array]:
-    ratio = draws.noise_ratio
+def _noise_variables(posterior: EndmemberPosterior, found: Found, level: float) -> dict[str, Any]:
+    ratio, noise_sd = posterior.noise_ratio, found.as_reported(found.fit.fitted).noise_sd
     relative_sd, bounds = float(ratio.std()), np.quantile(ratio, [0.5 - level / 2, 0.5 + level / 2])
-    if np.ptp(draws.fit.fitted.noise_sd):
-        # Each band has its own variance, from its own regression on the others.
-        relative_sd = 1 / math.sqrt(2 * max(len(draws.fit.rows) - len(noise_sd), 1))
+    if np.ptp(found.fit.fitted.noise_sd):
+        # Each band has its own variance, from its own residuals.
+        relative_sd = 1 / math.sqrt(2 * max(len(found.fit.rows) - len(found.names), 1))
         bounds = ratio.mean() * np.exp(np.array([-1, 1]) * ndtri(0.5 + level / 2) * relative_sd)
     return {
         "noise_sd_sd": relative_sd * noise_sd,
@@ -107,14 +104,11 @@ def _noise_variables(draws: Draws, noise_sd: Array, level: float) -> dict[str, A
     }
 
 
-def _attrs(draws: Draws, run: Run, sampling: SampleOptions) -> dict[str, Any]:
-    stopped = "converged" if draws.converged else "sweep limit"
+def _attrs(posterior: EndmemberPosterior, sampling: SampleOptions) -> dict[str, Any]:
     return {
         "method": "sample",
         "interval": float(sampling.interval),
         "moves": sampling.moves,
-        "stopped": "draws reached" if sampling.draws else stopped,
-        "converged": int(draws.converged),
-        "n_sweeps": run.n_sweeps,
-        "n_chain_pixels": len(run.target.scores),
-    }
+        "stopped": posterior.stopped,
+        "converged": int(posterior.converged),
+    } | posterior.attrs

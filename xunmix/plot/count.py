@@ -27,11 +27,12 @@ def count(evidence: xr.Dataset | xr.DataArray, ax: Target = None) -> list[Line2D
     ax, lines = one_axes(ax, (6.5, 4)), []
     for name, style in _CURVES.items():
         values = evidence[name].values
-        # over_rest is zero for a direction of noise, and infinite for the last one with signal.
-        # A log scale can show neither.
-        shown = np.where(np.isfinite(values) & (values > 0), values, np.nan)
+        shown = np.where(values > 0, values, np.nan)  # a log scale cannot show zero
         lines += ax.plot(evidence["k"].values, shown, **style)
     found = int(evidence["n_endmembers"])
+    if "n_endmembers_lower" in evidence:
+        fewest, most = (int(evidence[f"n_endmembers_{end}"]) for end in ("lower", "upper"))
+        ax.axvspan(fewest - 0.3, most + 0.3, color="0.92", label="plausible", zorder=0)
     ax.axhline(1, color="0.3", linewidth=0.8, linestyle=":")
     ax.axvline(found, color="0.3", linewidth=0.8, linestyle="--", label=f"count: {found}")
     ax.set(yscale="log", xlabel="number of materials, k", ylabel="strength of direction k")

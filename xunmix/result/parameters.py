@@ -10,6 +10,7 @@ import xarray as xr
 from xunmix import schema
 from xunmix.core.mixing.constraints import CONSTRAINTS, FULL, SCALED, Constraint
 from xunmix.core.mixing.laws import LINEAR, MixingLaw, law_from_json, law_to_json
+from xunmix.core.mixing.light import LightScaling
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.mixing.prior import AbundancePrior
 from xunmix.core.mixing.space import LinearSpace
@@ -33,7 +34,13 @@ def model_variables(fitted: FittedModel, pixels: Array) -> dict[str, Any]:
         "scatter_sd": float(fitted.scatter),
         "pixel_sample": pixel_sample(fitted, pixels),
     }
-    return values | ({} if fitted.patterns is None else {"noise_patterns": fitted.patterns})
+    optional: dict[str, Any] = {
+        "noise_patterns": fitted.patterns,
+        "band_weight": fitted.band_weight,
+    }
+    if fitted.light_scaling is not None:
+        optional["abundance_rate"], optional["light_floor"] = fitted.light_scaling
+    return values | {name: each for name, each in optional.items() if each is not None}
 
 
 def model_attrs(fitted: FittedModel) -> dict[str, str]:
@@ -44,6 +51,12 @@ def model_attrs(fitted: FittedModel) -> dict[str, str]:
 
 def stored_constraint(result: xr.Dataset, default: Constraint) -> Constraint:
     return CONSTRAINTS[result.attrs.get("constraint", default.name)]
+
+
+def stored_light_scaling(result: xr.Dataset) -> LightScaling | None:
+    if "abundance_rate" not in result:
+        return None
+    return LightScaling(float(result["abundance_rate"]), float(result["light_floor"]))
 
 
 def stored_law(result: xr.Dataset) -> MixingLaw:
@@ -92,7 +105,7 @@ def spectral_variables(result: xr.Dataset, source: Source) -> dict[str, Array]:
         "fit_patterns",
         "endmembers_draws",
     )
-    names += ("nuisance_basis",)
+    names += ("nuisance_basis", "band_weight")
     ordered = ("chain", "draw", "endmember", ..., band)
     arrays = {n: result[n].transpose(*ordered, missing_dims="ignore") for n in names if n in result}
     return {name: _resampled(array, band, source) for name, array in arrays.items()}
@@ -121,4 +134,6 @@ def stored_model(
         held.get("noise_patterns"),
         None if draws is None else draws.reshape(1, -1, *held["endmembers"].shape),
         stored_space(result, spectral.get("nuisance_basis"), used),
+        spectral["band_weight"][used] if "band_weight" in spectral else None,
+        stored_light_scaling(result),
     )

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from xunmix.core.fit.methods import PointFit
+from xunmix.core.fit.point_fit import EndmemberPosterior, PointFit
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
-from xunmix.core.posterior.draws import Draws
 from xunmix.core.posterior.run import LEAST_ESS, MOST_RHAT
-from xunmix.cube.source import Sample
+from xunmix.cube.bands import standard_band_coords
+from xunmix.cube.source import Sample, Source
 from xunmix.model import Model
 
 
-def fit_notes(fit: PointFit, model: Model, sample: Sample) -> list[str]:
-    notes = []
+def fit_notes(fit: PointFit, model: Model, sample: Sample, source: Source) -> list[str]:
+    notes = noisy_band_notes(fit.fitted, sample.used, source)
     if not fit.nonnegative and model.nonnegative == "auto":
         notes.append("The data are signed, so endmembers were allowed below zero.")
     if fit.n_outliers:
@@ -19,6 +20,24 @@ def fit_notes(fit: PointFit, model: Model, sample: Sample) -> list[str]:
     if sample.n_rare:
         notes.append(f"{sample.n_rare} rare but alike pixels were added to the uniform sample.")
     return notes
+
+
+def noisy_band_notes(fitted: FittedModel, used: Array, source: Source) -> list[str]:
+    if fitted.band_weight is None:
+        return []
+    bands = band_list(np.flatnonzero(used)[fitted.band_weight < 1], source)
+    return [f"These bands are far noisier than the rest, and were weighed down: {bands}."]
+
+
+def band_list(indices: Array, source: Source) -> str:
+    """The bands in words, by wavelength if they have one. Neighbours are given as a range."""
+    centres = standard_band_coords(source.cube, source.layout.band).get("wavelength")
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
+    ends = [np.unique(run[[0, -1]]) for run in runs]
+    if centres is None:
+        return "index " + ", ".join(" to ".join(map(str, each)) for each in ends)
+    named = (" to ".join(f"{centre:.0f}" for centre in centres.values[each]) for each in ends)
+    return ", ".join(named) + " nm"
 
 
 def unsettled_cautions(fit: PointFit, order: Array, names: list[str]) -> list[str]:
@@ -40,10 +59,10 @@ def unsettled_cautions(fit: PointFit, order: Array, names: list[str]) -> list[st
     return cautions
 
 
-def convergence_cautions(draws: Draws, asked: int | None) -> list[str]:
-    if draws.converged:
+def convergence_cautions(posterior: EndmemberPosterior, asked: int | None) -> list[str]:
+    if posterior.converged:
         return []
-    rhat, bulk, tail = draws.diagnostics
+    rhat, bulk, tail = posterior.diagnostics
     fix = "Raise draws=, or leave it out" if asked else "Check k, or ask for more draws="
     return [
         f"The chains did not converge: R-hat is {rhat.max():.3f} and should be under {MOST_RHAT}; "

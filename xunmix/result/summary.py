@@ -15,6 +15,10 @@ from xunmix.model import Model
 from xunmix.result.intact import intact
 
 _COLUMNS = ("settled", "rhat", "ess", "widening", "match_angle")
+_FITS = {
+    "likelihood": "by maximum likelihood, which may put them beyond the pixels",
+    "archetypes": "means of the purest pixels, since the materials vary systematically",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +68,9 @@ def summary(result: xr.Dataset) -> Summary:
         columns["absent_from"] = AbundancePrior(
             result["face_weight"].values, brightness_sd
         ).absent_share()
+        if "abundance_rate" in result:  # each material is then absent independently
+            odds = result["face_weight"].values * float(result["abundance_rate"])
+            columns["absent_from"] = odds / (1 + odds)
     columns |= {name: result[name].values for name in _COLUMNS if name in result}
     lines = [result.attrs.get(name, "").splitlines() for name in ("warnings", "notes")]
     return Summary(
@@ -77,6 +84,8 @@ def _fit_facts(result: xr.Dataset) -> dict[str, str]:
     if "model" in attrs:
         model = Model.from_json(attrs["model"])
         facts["model"] = method_for(model).label(model)
+    if "fit" in attrs:
+        facts["endmembers"] = _FITS[attrs["fit"]]
     facts["bands"] = f"{used.sum()} of {used.size} used"
     if "rmse" in result:
         facts["pixels"] = f"{result['rmse'].size}"

@@ -6,6 +6,7 @@ too far in. Where they thin out, the facet may lie far beyond, unless a layer of
 
 import numpy as np
 
+from xunmix.core.constants import CONSTANTS
 from xunmix.core.numerics.jit import Array
 
 _FEWEST_TO_TELL, _CLEAR = 100, 2.7  # pixels, and standard errors
@@ -13,7 +14,7 @@ _PLAINLY_PILED = 0.1
 _FEWEST_IN_LAYER = 15
 # In units of the noise in an abundance. They are fitted to the true errors on Dirichlet scenes
 # of concentration 0.1 to 4, at 25 to 45 dB.
-_PILED_BIAS, _PILED_SD, _THINNED_SD = 0.17, 0.6, 20.0
+_PILED_SD, _THINNED_SD = 0.6, 20.0
 _NOISIEST = 0.06  # noise in an abundance, past which the bias no longer follows it
 
 
@@ -39,7 +40,7 @@ def unbiasing(scaled_abundances: Array, presence: Array, abundance_noise_sd: Arr
     """The matrix that takes endmembers outward by the bias of piled-up pixels."""
     piled = np.clip(crowding(scaled_abundances, presence) / _PLAINLY_PILED, 0, 1)
     shifts = (
-        _PILED_BIAS
+        CONSTANTS.piled_bias
         * piled
         * np.minimum(abundance_noise_sd, _NOISIEST**2 / abundance_noise_sd.clip(1e-300))
     )

@@ -1,120 +1,102 @@
-"""The default model's point fit: which pixels inform it, and the spectra that it reports."""
+"""The default fit: the likelihood where the data support it, and archetypes where they do not."""
 
-import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from xunmix.core.fit import thinning
-from xunmix.core.fit.crowding import unbiasing
-from xunmix.core.fit.likelihood import (
-    FitProblem,
-    FitState,
-    reported_spectra,
-)
-from xunmix.core.fit.search import make_problem, search
-from xunmix.core.mixing.linear import residuals
-from xunmix.core.noise.outliers import lone_outliers
+from xunmix.core.fit.adequacy import lack_of_fit, overlooks_materials, supports_reach
+from xunmix.core.fit.around_archetypes import model_around
+from xunmix.core.fit.identifiability import Unsettled, find_unsettled
+from xunmix.core.fit.likelihood import fitted_model
+from xunmix.core.fit.likelihood_fit import fit_likelihood
+from xunmix.core.fit.model_order import count_materials, is_centred
+from xunmix.core.fit.point_fit import FitInput, PointFit, with_fixed
+from xunmix.core.fit.pure_means import ArchetypeFit
+from xunmix.core.noise.bands import FEWEST_BANDS
+from xunmix.core.noise.screening import Screened, screen
 from xunmix.core.noise.subspace import Subspace, find_subspace
-from xunmix.core.numerics.clustering import ranks_within
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.linalg import rms, squared_lengths
-from xunmix.model import Model
-
-_BETTER_WHEN_EVEN = 0.9
-_RARE, _FEWEST_COPIES, _NEARLY_PURE = 0.02, 4, 0.97
+from xunmix.core.posterior.bootstrap import draw_archetypes
+from xunmix.core.posterior.draws import draw_likelihood
 
 
-@dataclass(frozen=True)
-class DefaultFit:
-    problem: FitProblem
-    best: FitState
-    rows: Array  # of the given pixels, those that informed the fit
-    n_outliers: int
-    others: list[FitState]  # where the other starts ended, on the first pixels
-
-    @cached_property
-    def endmembers(self) -> Array:
-        endmembers = self.unbiasing @ reported_spectra(self.problem, self.best)
-        for k, spectrum in self.pure_spectra.items():
-            endmembers[k] = spectrum
-        return self.clipped(endmembers)
-
-    @cached_property
-    def unbiasing(self) -> Array:
-        posterior, mixture, held = self.best.posterior, self.best.mixture, len(self.problem.fixed)
-        matrix = np.eye(len(mixture.endmembers))
-        if self.problem.learn_faces:
-            matrix[held:] = unbiasing(
-                posterior.mean, posterior.presence, mixture.estimator.abundance_noise_sd
-            )[held:]
-        return matrix
-
-    @cached_property
-    def pure_spectra(self) -> dict[int, Array]:
-        """Of rare materials whose purest pixels are copies of one spectrum.
-
-        Among well-mixed materials the prior gives a pure pixel no chance, so the likelihood takes
-        such copies for mixes, and puts the vertex far beyond them.
-        """
-        scaled_abundances, mixture = self.best.posterior.mean, self.best.mixture
-        brightness = (
-            scaled_abundances.sum(axis=1, keepdims=True).clip(1e-300) / mixture.prior.mean_sum()
-        )
-        abundances = scaled_abundances / scaled_abundances.sum(axis=1, keepdims=True).clip(1e-300)
-        found = {}
-        for k in range(len(self.problem.fixed), scaled_abundances.shape[1]):
-            rows = np.flatnonzero(abundances[:, k] > abundances[:, k].max() / 3)
-            if len(rows) < _RARE * len(scaled_abundances):
-                scores = self.problem.scores[rows] @ mixture.whitener / brightness[rows]
-                rows = rows[thinning.copies_of(scores, abundances[rows, k].argmax())]
-                if len(rows) >= _FEWEST_COPIES and abundances[rows, k].mean() < _NEARLY_PURE:
-                    found[k] = self.problem.pixels[rows].sum(axis=0) / brightness[rows].sum()
-        return found
-
-    def thinned_rows(self, most: int) -> Array:
-        """At most so many of the pixels: common materials give up theirs, rare ones keep them."""
-        main = self.best.posterior.mean.argmax(axis=1)
-        rank = ranks_within(main)
-        return np.sort(np.argsort(rank, kind="stable")[:most])
-
-    def clipped(self, endmembers: Array) -> Array:
-        free = np.arange(len(endmembers))[:, None] >= len(self.problem.fixed)
-        return np.where(free & self.problem.subspace.nonnegative, endmembers.clip(0), endmembers)
+def fit_default(given: FitInput) -> PointFit:
+    is_black = np.asarray(~given.fixed.any(axis=1))
+    if is_black.any() and given.model.brightness == "auto":
+        # A black spectrum stands for shade, which a free brightness would take from it.
+        given = given._replace(model=replace(given.model, brightness=0))
+    screened = screen(given.pixels, given.model)
+    subspace = find_subspace(screened, given.k, given.model, given.fixed)
+    if not _may_vary(given, subspace):
+        return _by_likelihood(given, screened, subspace, {})
+    archetypes = _archetypes(given, screened, subspace, is_black)
+    lack = lack_of_fit(archetypes)
+    attrs = {} if np.isnan(lack) else {"lack_of_fit": round(lack, 3)}
+    if supports_reach(archetypes, lack, bool(subspace.scatter)):
+        fit = _by_likelihood(given, screened, subspace, attrs)
+        spectra = np.delete(fit.fitted.endmembers, np.flatnonzero(is_black), axis=0)
+        if not (subspace.scatter and overlooks_materials(archetypes, spectra)):
+            return fit
+    return _by_archetypes(given, archetypes, subspace, is_black, attrs)
 
 
-def fit_default(
-    pixels: Array,
-    k: int,
-    model: Model,
-    rng: np.random.Generator,
-    fixed: Array,
-    start: Array | None = None,
-) -> DefaultFit:
-    """Fit k endmembers, the ``fixed`` ones first, to (pixel, band) values in random order."""
-    outlying = lone_outliers(pixels) & (model.tails != math.inf)
-    rows = np.flatnonzero(~outlying)
-
-    def fit_on(rows: Array, subspace: Subspace) -> DefaultFit:
-        problem, best, others = search(
-            make_problem(pixels[rows], subspace, model, fixed), k, model, rng, start
-        )
-        return DefaultFit(problem, best, rows, int(outlying.sum()), others)
-
-    subspace = find_subspace(pixels[rows], k, model, fixed)
-    scores = subspace.scores(pixels[rows])
-    if not subspace.scatter:
-        return fit_on(rows[thinning.without_backgrounds(scores, k)], subspace)
-    fit, even = fit_on(rows, subspace), rows[thinning.evened(scores, k)]
-    if len(even) > len(rows) / 2:
-        return fit
-    # Likelihood would rather spend a vertex on a common material's variation than on a rare one.
-    rival = fit_on(even, find_subspace(pixels[even], k, model, fixed))
-    errors = [_worst_misfit(pixels[rows], each.endmembers) for each in (fit, rival)]
-    return rival if errors[1] < _BETTER_WHEN_EVEN * errors[0] else fit
+def _may_vary(given: FitInput, subspace: Subspace) -> bool:
+    """Whether more than noise lies off the endmembers' span. In few bands, noise may hide it."""
+    n_pixels, n_bands = given.pixels.shape
+    has_room = len(given.fixed) < given.k < min(n_bands, n_pixels - 1)
+    is_hidden = n_bands < FEWEST_BANDS and given.model.scatter == "auto"
+    return has_room and (bool(subspace.scatter) or is_hidden)
 
 
-def _worst_misfit(pixels: Array, endmembers: Array) -> float:
-    """A mean of the pixels' squared errors in which the worst few count the most."""
-    return rms(squared_lengths(residuals(pixels, endmembers, math.inf)))
+def _archetypes(
+    given: FitInput, screened: Screened, subspace: Subspace, is_black: Array
+) -> ArchetypeFit:
+    """Black spectra have no direction, so they are left out, and brightness stands in for them."""
+    k, start = given.k - int(is_black.sum()), given.start
+    if start is not None and is_black.any():
+        start = start[np.sort(np.argsort(-np.linalg.norm(start, axis=1))[:k])]
+    free = not is_centred(screened.pixels) and (given.model.brightness != 0 or k < given.k)
+    return ArchetypeFit.of(screened, subspace.noise_sd, k, given.fixed[~is_black], start, free)
+
+
+def _by_archetypes(
+    given: FitInput, fit: ArchetypeFit, subspace: Subspace, is_black: Array, attrs: dict
+) -> PointFit:
+    rows = np.flatnonzero(~np.pad(is_black, (0, given.k - len(is_black))))
+    fitted, lengthened = model_around(fit, rows, subspace, given.model, given.k)
+    unsettled = Unsettled(np.isin(range(given.k), rows[fit.rivalled]), np.zeros(given.k, bool))
+    return PointFit(
+        fitted,
+        fit.screened.rows,
+        len(given.fixed),
+        fit.screened.n_outliers,
+        subspace.nonnegative,
+        True,
+        unsettled,
+        partial(draw_archetypes, fit, rows, lengthened),
+        attrs={"fit": "archetypes", **attrs},
+    )
+
+
+def _by_likelihood(
+    given: FitInput, screened: Screened, subspace: Subspace, attrs: dict
+) -> PointFit:
+    fit = fit_likelihood(screened, subspace, given)
+    unsettled = find_unsettled(fit.problem, fit.best, fit.others, given.model)
+    if unsettled.surplus.any():
+        n_materials = given.k - int((~given.fixed.any(axis=1)).sum())
+        if n_materials <= count_materials(screened).n_endmembers:
+            unsettled = unsettled._replace(surplus=np.zeros(given.k, bool))
+    endmembers = with_fixed(given.fixed, fit.endmembers)
+    return PointFit(
+        fitted_model(endmembers, fit.best.mixture, fit.problem.subspace),
+        fit.rows,
+        len(given.fixed),
+        screened.n_outliers,
+        subspace.nonnegative,
+        fit.best.settled,
+        unsettled,
+        partial(draw_likelihood, fit),
+        attrs={"fit": "likelihood", **attrs},
+    )

@@ -11,7 +11,7 @@ from xunmix.core.fit.search import SEARCH_PIXELS, fit_from, refine
 from xunmix.core.numerics.jit import Array
 from xunmix.model import Model
 
-_DIFFERENT = 0.25  # how far a rival's vertex lies from any of the fit's, in abundance
+DIFFERENT = 0.25  # how far a rival's vertex lies from any of the fit's, in abundance
 _PURE = 0.85
 _NOISE_LIKE = 1.3  # variance of an abundance over what noise alone gives
 
@@ -77,7 +77,7 @@ def _mirrored(problem: FitProblem, best: FitState, model: Model) -> list[FitStat
 
 def _moved(best: FitState, rival: FitState) -> Array:
     """Which of the fit's vertices the rival lacks."""
-    return vertex_distances(best.mixture, rival.mixture) > _DIFFERENT
+    return vertex_distances(best.mixture, rival.mixture) > DIFFERENT
 
 
 def _fits_as_well(rival: FitState, own: FitState) -> bool:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from xunmix.core.fit.likelihood import fitted_model
+from xunmix.core.fit.likelihood import Mixture, fitted_model
 from xunmix.core.fit.search import SEARCH_PIXELS, fit_from, make_problem
 from xunmix.core.mixing.constraints import Constraint
 from xunmix.core.mixing.parameters import FittedModel
-from xunmix.core.noise.outliers import lone_outliers
+from xunmix.core.noise.screening import screen
 from xunmix.core.noise.subspace import Subspace, find_subspace
 from xunmix.core.noise.variance import QUIETEST, off_span_variance
 from xunmix.core.numerics.blas import one_blas_thread
@@ -36,23 +36,29 @@ def learn_around(
     learn_faces = constraint.nonnegative and k > 1
     model = Model(brightness=0, faces="auto" if learn_faces else 0)
     if noise_sd is None:
-        pixels = pixels[~lone_outliers(pixels)]
-        subspace = find_subspace(pixels, k, model, endmembers)
+        screened = screen(pixels, model)
+        pixels, subspace = screened.pixels, find_subspace(screened, k, model, endmembers)
     else:
         encoder = plain.encoder
         subspace = Subspace(
             encoder, encoder * noise_sd**2, noise_sd, 0.0, 1.0, np.eye(0), math.inf, False, False
         )
-    # Known spectra may be off in ways that no pixel shows, so their scatter stays at its cap.
-    problem = make_problem(pixels[:SEARCH_PIXELS], subspace, model, endmembers)
-    problem = replace(problem, learn_scatter=False)
     if not constraint.fixed_sum:
-        problem = replace(problem, learn_brightness_sd=True)
         model = Model(subspace.shaded * 0.3 + 0.01, model.faces)
-    mixture = fit_from(problem, subspace.scores(endmembers), model)[1].mixture
+    mixture = mixture_around(endmembers, pixels, subspace, model, not constraint.fixed_sum)
     fitted = fitted_model(endmembers, mixture, subspace)
     prior = replace(fitted.prior, brightness_sd=plain.prior.brightness_sd)
     return replace(fitted, prior=prior, constraint=constraint)
+
+
+def mixture_around(
+    endmembers: Array, pixels: Array, subspace: Subspace, model: Model, learn_shade: bool = False
+) -> Mixture:
+    """The prior that best explains the pixels, for endmembers that stay as they are."""
+    problem = make_problem(pixels[:SEARCH_PIXELS], subspace, model, endmembers)
+    # Such spectra may be off in ways that no pixel shows, so their scatter stays at its cap.
+    problem = replace(problem, learn_scatter=False, learn_brightness_sd=learn_shade)
+    return fit_from(problem, subspace.scores(endmembers), model)[1].mixture
 
 
 def _white_noise(endmembers: Array, pixels: Array, constraint: Constraint) -> float:

@@ -204,6 +204,7 @@ def fitted_model(endmembers: Array, mixture: Mixture, subspace: Subspace) -> Fit
         np.linalg.cholesky(mixture.scale).T @ subspace.decoder
         if subspace.has_model_error
         else None,
+        band_weight=subspace.band_weight,
     )
 
 

@@ -8,56 +8,81 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.noise.outliers import lone_outliers
-from xunmix.core.noise.variance import CLEAR, noise_edge, relative_band_noise, white_variance
+from xunmix.core.constants import CONSTANTS
+from xunmix.core.fit.clusters import dark_length, softened, with_darkness
+from xunmix.core.noise.bands import BandNoise
+from xunmix.core.noise.screening import Screened
+from xunmix.core.noise.variance import CLEAR, white_variance
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import principal_axes, rms
 
-_NOISY = 5.0  # times the typical band's noise
-_STANDS_OUT, _MOST_AMONG_SCATTER = 1.2, 12
-_CLIFF = 5.0  # the weakest direction over the least that shows, if nothing follows it
-_EVEN = 1 / 25**2  # the weakest direction over the strongest contrast, among like materials
+MOST_ENDMEMBERS = 32
+_MOST_VARIED = 12  # of the count, where materials vary
+_RANGE = 4.0  # the plausible counts are those of a threshold this many times higher and lower
+_CLIFF = 2.5  # the weakest direction over the least that shows, if nothing follows it
+_EVEN = 1 / 32**2  # the weakest material's variance over that of the strongest contrast
+_CENTRED = 0.3  # the mean spectrum's size over the pixels', under which the origin is a mix
 
 
 class Count(NamedTuple):
     """The arrays have one entry for each count from one up."""
 
     n_endmembers: int
+    fewest: int  # of the plausible counts
+    most: int
     n_directions: int
     over_noise: Array  # variance of the direction that the count adds, over the noise's edge
-    over_rest: Array  # its signal over that of all weaker directions together
+    over_rest: Array  # its variance over that of all weaker directions together
     residual: Array  # root mean square of what the count leaves, in the pixels' units
 
 
-def count_materials(pixels: Array, most: int) -> Count:
-    pixels = pixels[~lone_outliers(pixels)]
+def is_centred(pixels: Array) -> bool:
+    return rms(pixels.mean(axis=0)) < _CENTRED * rms(pixels)
+
+
+def count_materials(screened: Screened) -> Count:
+    pixels, noise = screened.pixels, screened.noise
+    pixels = pixels + rms(pixels) if is_centred(pixels) else pixels
     n_pixels, n_bands = pixels.shape
-    if rms(pixels.mean(axis=0)) < 0.3 * rms(pixels):  # centred: the origin is a mix
-        pixels = pixels + rms(pixels)
-    shape = relative_band_noise(pixels)
-    whitened = principal_axes(pixels / shape)[0]
-    variance = white_variance(whitened, n_pixels, 1, min(n_bands, n_pixels) * 2 // 3)
-    edge = variance * noise_edge(n_pixels, n_bands) * (1 + (CLEAR - 1) / 3)
+    whitened, variance = principal_axes(pixels / noise.shape)[0], noise.variance
+    if noise.is_white:
+        variance = white_variance(whitened, n_pixels, 1, min(n_bands, n_pixels) * 2 // 3)
+    edge = variance * noise.edge(n_pixels) * (1 + (CLEAR - 1) / 3)
     n_directions = max(int((whitened > edge).sum()), 1)
-    # Whitening would let quiet bands decide what matters, so only the noisiest are turned down.
-    damping = np.maximum(shape / (_NOISY * np.median(shape)), 1)
-    eigenvalues, shape = principal_axes(pixels / damping)[0], shape / damping
-    signal = np.maximum(eigenvalues - variance * np.mean(shape**2), 0) * (
-        np.arange(n_bands) < n_directions
-    )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        over_rest = np.nan_to_num(signal / _sums_after(signal), posinf=np.inf)
-    weakest = whitened[n_directions - 1] - variance
-    ends_cleanly = weakest > _CLIFF * (edge - variance) / 2 or weakest > _EVEN * whitened[1:2].sum()
-    count = n_directions
-    if not (ends_cleanly and n_directions <= most) and n_directions > 3:
-        candidates = over_rest[: min(max(n_directions // 2, 3), _MOST_AMONG_SCATTER)]
-        count = max(
-            int(np.flatnonzero(candidates >= min(_STANDS_OUT, candidates.max()))[-1]) + 1, 2
-        )
-    shown = slice(min(max(2 * count, 12), most))
-    residual = np.sqrt(_sums_after(eigenvalues) / n_bands)
-    return Count(count, n_directions, whitened[shown] / edge, over_rest[shown], residual[shown])
+    shapes = _shape_variances(pixels, screened.band_weight, noise.shape * variance**0.5)
+    over_rest = shapes / np.maximum(_sums_after(shapes), 1e-12 * shapes[0])
+    is_plain = _ends_plainly(whitened[:n_directions] - variance, edge - variance, noise)
+    counts = [n_directions] * 3
+    if n_directions > 3 and not (is_plain and n_directions <= min(MOST_ENDMEMBERS, n_bands / 2)):
+        candidates = (over_rest * (shapes >= _EVEN * shapes[1]))[: min(n_directions, _MOST_VARIED)]
+        counts = [
+            int(np.flatnonzero(candidates >= CONSTANTS.stands_out * factor).max(initial=1)) + 1
+            for factor in (1, _RANGE, 1 / _RANGE)
+        ]
+    shown = slice(min(max(2 * counts[0], 12), MOST_ENDMEMBERS))
+    residual = np.sqrt(_sums_after(principal_axes(pixels)[0]) / n_bands)
+    evidence = whitened[shown] / edge, over_rest[shown], residual[shown]
+    return Count(counts[0], counts[1], counts[2], n_directions, *evidence)
+
+
+def _ends_plainly(signal: Array, least: float, noise: BandNoise) -> bool:
+    """Whether the weakest direction that shows is a material, and no part of a fading series.
+
+    It is if it stands far above the ``least`` that shows, or is not much weaker than the strongest
+    contrast. Where bands share their noise, the least is known only roughly.
+    """
+    is_even = signal[-1] > _EVEN * signal[1:2].sum() and (noise.is_white or signal[-1] > 2 * least)
+    return bool(is_even or signal[-1] > _CLIFF * noise.correlated_bands * least)
+
+
+def _shape_variances(pixels: Array, weight: Array, noise_sd: Array) -> Array:
+    """The eigenvalues of the pixels at unit length.
+
+    As in the fit, a dark material then counts as much as a bright one, and bad bands count little.
+    """
+    pixels = pixels * weight
+    dark = dark_length(pixels, noise_sd * weight, min(pixels.shape[1], _MOST_VARIED))
+    return principal_axes(softened(with_darkness(pixels, dark), dark))[0][:-1]
 
 
 def _sums_after(values: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import linear_sum_assignment
 
+from xunmix.core.constants import CONSTANTS
 from xunmix.core.fit.annealing import noise_inflations
 from xunmix.core.fit.likelihood import (
     FitProblem,
@@ -27,7 +28,6 @@ _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 10, 25, 100
 _FINALISTS = 3
 _LIKE_STARTS, _LIKE_ENDS = 0.12, 0.06  # distances between vertices, in abundance
 _PLAINLY_ABSENT = 0.2  # mean share of pixels that lack a material
-_SCATTER_SLACK = 0.035  # log likelihood for each pixel
 _SHADE_EVIDENCE = 20.0
 _SETTLED = 2e-4  # gain in log likelihood for each pixel and step
 
@@ -181,5 +181,5 @@ def _drop_unneeded_faces(problem: FitProblem, best: FitState) -> tuple[FitProble
     mixture = replace(best.mixture, prior=replace(prior, face_weight=0 * prior.face_weight))
     simpler = maximise(plain, mixture, _LATER_STEPS, _tolerance(problem))
     price = len(prior.face_weight) / 2 * math.log(n_pixels)
-    price += _SCATTER_SLACK * n_pixels * bool(problem.subspace.scatter)
+    price += CONSTANTS.face_evidence * n_pixels * bool(problem.subspace.scatter)
     return (plain, simpler) if simpler.total > best.total - price else (problem, best)

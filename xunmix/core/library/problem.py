@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from xunmix.core.noise.variance import relative_band_noise
+from xunmix.core.noise.bands import band_noise
 from xunmix.core.numerics.active_set import solve_few
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import products, squared_lengths
@@ -55,7 +55,7 @@ def band_weights(pixels: Array) -> Array:
 
     Quiet bands get no extra weight, since there the library's own error exceeds the noise.
     """
-    relative = relative_band_noise(pixels)
+    relative = band_noise(pixels).shape
     return 1 / np.maximum(relative / np.median(relative), 1)
 
 

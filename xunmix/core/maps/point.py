@@ -28,6 +28,8 @@ class PointMaps:
         self.squares = LeastSquares.of(model.whitened)
         matrix, offset, self.cov = self.squares.given_sum(model.prior.brightness_sd)
         self.to_mean = self.from_scores(matrix, offset)
+        size = len(model.encoder)
+        self.to_whitened = self.from_scores(np.eye(size), np.zeros(size))
         basis, centre = self.projector.basis[:, used], self.projector.centre[used]
         self.mix_scores = endmembers @ basis.T / self.projector.unit
         self.centre_scores = basis @ centre / self.projector.unit
@@ -40,9 +42,20 @@ class PointMaps:
         on_scores, constant = self.projector.linear(matrix.T @ self.model.encoder)
         return on_scores, constant + offset
 
+    def light(self, scores: Array) -> Array:
+        """The size of each pixel's errors over the typical pixel's."""
+        return self.model.light(affine(scores, *self.to_whitened))
+
+    def mean(self, scores: Array, to_mean: tuple[Array, Array]) -> Array:
+        """The (pixel, endmember) means by that linear function, under any prior on the light."""
+        mean = affine(scores, *to_mean)
+        if self.model.light_scaling is not None:
+            mean -= self.model.light_scaling.shift(self.light(scores), self.cov)
+        return mean
+
     def solve(self, scores: Array) -> Array:
         """The best (pixel, endmember) scaled abundances, from (pixel, score) values."""
-        mean = affine(scores, *self.to_mean)
+        mean = self.mean(scores, self.to_mean)
         return (
             solve_nonnegative(mean, self.cov[None]) if self.model.constraint.nonnegative else mean
         )

@@ -12,6 +12,7 @@ from xunmix.core.mixing.marginals import summarise
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import affine
+from xunmix.core.numerics.pivoting import solve_nonnegative
 
 _COVARIANCE_BYTES = 2**20  # of one strip's covariances, which should stay in cache
 
@@ -28,11 +29,10 @@ class PosteriorMaps(PointMaps):
         check: FitCheck | None = None,
     ) -> None:
         super().__init__(model, used, nodata)
-        k, size = model.whitened.shape
+        k = len(model.endmembers)
         self.level, self.check = level, check
         self.strip_pixels = max(_COVARIANCE_BYTES // (8 * k * k), 256)
         self.to_free = self.from_scores(*self.squares.anchored)
-        self.to_whitened = self.from_scores(np.eye(size), np.zeros(size))
         self.endmember_cov = (
             None if model.draws is None else self._endmember_cov(model.vertex_draws)
         )
@@ -56,11 +56,12 @@ class PosteriorMaps(PointMaps):
 
     def gaussians(self, scores: Array) -> tuple[Array, Array, Array]:
         """The ``means``, ``covs`` and ``precision`` that ``condition_on_sum`` takes."""
-        covs, precision = self.squares.cov[None], np.ones(len(scores))
+        covs = self.squares.cov[None]
+        precision = self.light(scores) ** -2 if self.model.light_scaling else np.ones(len(scores))
         if self.endmember_cov is not None or self.model.tail_dof < math.inf:
             scaled_abundances = self.solve(scores)
         if self.model.tail_dof < math.inf:
-            precision = self._t_precision(scores, scaled_abundances)
+            precision *= self._t_precision(scores, scaled_abundances, precision)
         if self.endmember_cov is not None:
             rows, columns = np.triu_indices(scaled_abundances.shape[1])
             pairs = np.ascontiguousarray(
@@ -69,7 +70,7 @@ class PosteriorMaps(PointMaps):
             covs = affine(pairs, self.endmember_cov, covs.ravel()).reshape(-1, *covs.shape[1:])
         return affine(scores, *self.to_free), covs, precision
 
-    def _t_precision(self, scores: Array, scaled_abundances: Array) -> Array:
+    def _t_precision(self, scores: Array, scaled_abundances: Array, weight: Array) -> Array:
         """The precision of the normal that has the same 90% interval as the pixel's t."""
         whitened, tail_dof = self.model.whitened, self.model.tail_dof
         k, size = whitened.shape
@@ -80,7 +81,7 @@ class PosteriorMaps(PointMaps):
             size - np.arange(k + 1) + (self.model.prior.brightness_sd == 0), 0
         )
         shrunk = remaining * (ndtri(0.95) / stdtrit(remaining, 0.95)) ** 2
-        misfit = np.einsum("nd,nd->n", residual, residual)
+        misfit = weight * np.einsum("nd,nd->n", residual, residual)
         return shrunk[np.count_nonzero(scaled_abundances, axis=1)] / (tail_dof + misfit)
 
     def given_sum(self, gaussians: tuple[Array, ...]) -> tuple[Array, Array]:
@@ -98,13 +99,35 @@ class PosteriorMaps(PointMaps):
 
     def summary(self, mean: Array, cov: Array, scores: Array, left: Array) -> Array:
         """All layers but the check's. Overwrites the (pixel, k) and (pixel, k, k) moments."""
-        prior, constraint = self.model.prior, self.model.constraint
-        if not constraint.nonnegative:
+        if self.model.light_scaling is not None:
+            return self._about_best(mean, cov, scores, left)
+        if not self.model.constraint.nonnegative:
             sd = np.sqrt(np.einsum("nkk->kn", cov))
             reach = ndtri(0.5 + self.level / 2) * sd
             spreads = np.concatenate([sd, mean.T - reach, mean.T + reach, np.ones_like(sd)])
         else:
-            posterior = propagate(mean, cov, prior.face_weight)
-            spreads = summarise(*posterior[:5], self.level, constraint.normalised)
+            spreads = self._spreads(mean, cov)
         spreads[:, np.isnan(left)] = np.nan
         return np.concatenate([self.finish(mean, scores, left), spreads], dtype=np.float32)
+
+    def _spreads(self, mean: Array, cov: Array) -> Array:
+        """The layers of ``summarise``. It leaves the posterior's means in ``mean``."""
+        posterior = propagate(mean, cov, self.model.prior.face_weight)
+        return summarise(*posterior[:5], self.level, self.model.constraint.normalised)
+
+    def _about_best(self, mean: Array, cov: Array, scores: Array, left: Array) -> Array:
+        """All layers where errors grow with the light: the point maps, within their intervals.
+
+        The spread is then mostly the endmembers' own variation, which lies within the pure
+        pixels. A posterior mean would take it for room beyond them, and make pure ground mixed.
+        """
+        scaling, light, k = self.model.light_scaling, self.light(scores), len(self.cov)
+        assert scaling is not None
+        best = solve_nonnegative(mean - scaling.shift(light, self.cov), self.cov[None])
+        layers = self.finish(best, scores, left)
+        cov /= light[:, None, None] ** 2  # the prior is on abundances over the pixel's light
+        spreads = self._spreads(mean / light[:, None] - scaling.rate * cov.sum(axis=1), cov)
+        spreads[k : 2 * k] = np.minimum(spreads[k : 2 * k], layers[:k])
+        spreads[2 * k : 3 * k] = np.maximum(spreads[2 * k : 3 * k], layers[:k])
+        spreads[:, np.isnan(left)] = np.nan
+        return np.concatenate([layers, spreads], dtype=np.float32)

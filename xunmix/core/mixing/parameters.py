@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from xunmix.core.mixing.constraints import Constraint
+from xunmix.core.mixing.light import LightScaling
 from xunmix.core.mixing.prior import AbundancePrior
 from xunmix.core.mixing.space import LinearSpace
 from xunmix.core.numerics.jit import Array
@@ -26,6 +27,8 @@ class FittedModel:
     patterns: Array | None = None  # (pattern, band): noise and scatter are standard mixes of these
     draws: Array | None = None  # (chain, draw, endmember, band)
     space: LinearSpace = field(default_factory=LinearSpace)
+    band_weight: Array | None = None  # (band,): scatter is divided by it; None if all are 1
+    light_scaling: LightScaling | None = None
 
     @classmethod
     def plain(
@@ -78,7 +81,8 @@ class FittedModel:
     @cached_property
     def encoder(self) -> Array:
         """(score, band) rows that take a pixel to scores with unit noise."""
-        metric = np.hypot(self.noise_sd, self.scatter)
+        weight = 1.0 if self.band_weight is None else self.band_weight
+        metric = np.hypot(self.noise_sd, self.scatter / weight)
         if self.patterns is None:
             return np.linalg.qr((self.endmembers / metric).T)[0].T / metric
         return np.linalg.pinv(self.patterns / metric).T / metric
@@ -93,7 +97,17 @@ class FittedModel:
         """The draws of all chains at that length, as (draw, endmember, band)."""
         return np.asarray(self.draws).reshape(-1, *self.endmembers.shape) / self.prior.mean_sum()
 
-    @property
+    @cached_property
     def whitened(self) -> Array:
         """The vertices as (endmember, score)."""
         return self.vertices @ self.encoder.T
+
+    def light(self, scores: Array) -> Array:
+        """The size of each pixel's errors over the typical, from whitened (pixel, score) values."""
+        if self.light_scaling is None:
+            return np.ones(len(scores))
+        return self.light_scaling.light(scores, self.whitened)
+
+    def prior_shift(self, scores: Array, cov: Array) -> Array | float:
+        """As ``LightScaling.shift``, for whitened (pixel, score) values; zero without one."""
+        return self.light_scaling.shift(self.light(scores), cov) if self.light_scaling else 0.0

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xunmix.core.constants import CONSTANTS
+from xunmix.core.noise.screening import Screened
 from xunmix.core.noise.tails import fit_tail_dof, t_scale
 from xunmix.core.noise.variance import (
     CLEAR,
     fit_noise_variance,
     is_signed,
     noise_edge,
-    relative_band_noise,
 )
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import principal_axes, rms
@@ -24,9 +25,6 @@ from xunmix.model import Model
 # Directions kept beyond the endmembers' own. More would let sensor noise, which is normal, outvote
 # the materials' scatter, which is not, on how far to trust a pixel.
 SPARE = 3
-# Within the span, where it cannot be measured apart, scatter has heavier tails than off it: a
-# material's variants differ mostly as other materials do.
-_HEAVIER, _HEAVIEST, _LIGHTEST = 0.6, 1.8, 4.0
 _PLAIN = 3.0  # times the noise's edge, for shade along a direction to show too
 
 
@@ -45,6 +43,7 @@ class Subspace:
     nonnegative: bool
     # Unless k directions show plainly, shade cannot be told here from a dark endmember.
     may_be_shaded: bool = False
+    band_weight: Array | None = None  # (band,), if any band is bad
 
     @property
     def has_model_error(self) -> bool:
@@ -55,16 +54,17 @@ class Subspace:
         return pixels @ self.encoder.T
 
 
-def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace:
+def find_subspace(screened: Screened, k: int, model: Model, fixed: Array) -> Subspace:
     """The subspace for k endmembers. It holds the ``fixed`` spectra exactly."""
+    pixels, noise, shape = screened.pixels, screened.noise, screened.noise.shape
     n_pixels, n_bands = len(pixels) + len(fixed), pixels.shape[1]
-    shape = np.ones(n_bands)
-    if model.band_noise is not False:
-        shape = relative_band_noise(pixels, forced=model.band_noise is True)
     eigenvalues, axes = _axes(pixels / shape, fixed / shape)
     both = np.concatenate([pixels, fixed]) / shape
     centred_eigenvalues, _ = principal_axes(both - both.mean(axis=0))
-    variance = fit_noise_variance(eigenvalues, centred_eigenvalues, n_pixels, k)
+    variance = noise.variance
+    if noise.is_white:  # k gives white noise more exactly, and in few bands too
+        variance = fit_noise_variance(eigenvalues, centred_eigenvalues, n_pixels, k)
+    # Noise that bands share passes this edge, and is then modelled as scatter.
     edge = CLEAR * variance * noise_edge(n_pixels, n_bands - k)
     noise_sd = shape * math.sqrt(variance)
     scatter = 0.0
@@ -72,15 +72,15 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
         scatter = model.scatter * rms(noise_sd)
     elif n_bands > k + 1 and eigenvalues[k] > edge:
         scatter = math.sqrt(eigenvalues[k] - edge) * float(np.linalg.norm(axes[k] * shape))
-    # Scatter is taken to be as likely in a quiet band as in a noisy one.
-    metric = np.hypot(noise_sd, scatter)
+    # Scatter is taken to be as likely in a quiet band as in a noisy one, unless that one is bad.
+    metric = np.hypot(noise_sd, scatter / screened.band_weight)
     if scatter:
         _, axes = _axes(pixels / metric, fixed / metric)
     axes = axes[: min(k + SPARE, n_pixels)]
     spare = (pixels / metric) @ axes[k:].T
     tail_dof = fit_tail_dof(spare) if model.tails == "auto" else model.tails
     if model.tails == "auto" and scatter:
-        tail_dof = round(min(max(_HEAVIER * tail_dof, _HEAVIEST), _LIGHTEST), 1)
+        tail_dof = min(tail_dof, CONSTANTS.scatter_dof)
     off_span, cap = np.eye(spare.shape[1]), 1.0
     if spare.size and (scatter or tail_dof < math.inf):
         off_span = t_scale(spare, tail_dof)[0]
@@ -103,6 +103,7 @@ def find_subspace(pixels: Array, k: int, model: Model, fixed: Array) -> Subspace
             showing < k <= n_bands and not signed and centred_eigenvalues[showing - 1] > edge
         ),
         nonnegative=not signed if model.nonnegative == "auto" else model.nonnegative,
+        band_weight=screened.band_weight if (screened.band_weight < 1).any() else None,
     )
 
 

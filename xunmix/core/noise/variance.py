@@ -1,6 +1,5 @@
-"""Every estimator of the noise's variance. They differ in what is known of the signal.
+"""The noise's variance, where more is known of the signal than ``bands`` takes for granted.
 
-- Nothing: ``relative_band_noise`` regresses each band on the others.
 - Its rank: ``residual_variance`` averages the trailing eigenvalues. ``white_variance``,
   ``plane_noise_variance`` and ``fit_noise_variance`` choose the rank for it.
 - Its span: ``off_span_variance`` for all bands, and ``band_variance_of_differences`` for each.
@@ -13,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.linalg import off_span, principal_axes, rms, squared_lengths
+from xunmix.core.numerics.linalg import off_span, rms, squared_lengths
 
 QUIETEST = 1e-6  # of the data's root mean square: noise-free data still need a scale
 CLEAR = 1.15  # times the noise's edge, which was drawn with an estimated variance
@@ -40,29 +39,6 @@ def ridged_precision(values: Array) -> Array:
     gram = values.T @ values
     ridge = QUIETEST**2 * (np.diag(gram) + np.diag(gram).mean())
     return np.linalg.inv(gram + np.diag(ridge))
-
-
-def relative_band_noise(pixels: Array, forced: bool = False) -> Array:
-    """Each band's noise over the typical band's, from its regression on all the others.
-
-    Ones, if there are too few pixels or bands to tell, or if the bands differ only by chance.
-    """
-    n_pixels, n_bands = pixels.shape
-    if n_pixels < n_bands + 30 or n_bands < (8 if forced else 24):
-        return np.ones(n_bands)
-    precision = ridged_precision(pixels)
-    variance = 1 / np.diag(precision)
-    # The regression also carries the other bands' noise, in the share that the signal leans on it.
-    _, axes = principal_axes(pixels / np.sqrt(variance))
-    eigenvalues = np.square(pixels / np.sqrt(variance) @ axes[: n_bands // 4].T).sum(axis=0)
-    noise = (1 + math.sqrt(n_bands / n_pixels)) ** 2 * n_pixels / (n_pixels - n_bands)
-    leverage = np.maximum(1 - noise / np.maximum(eigenvalues, noise), 0) @ axes[: n_bands // 4] ** 2
-    logs = np.log(variance * np.maximum(1 - leverage, 0.2))
-    logs -= logs.mean()
-    chance = 2 / (n_pixels - n_bands)
-    if not forced and logs.var() < 2 * chance + 0.03**2:
-        return np.ones(n_bands)
-    return np.exp(0.5 * logs * max(1 - chance / logs.var(), 0))
 
 
 def is_signed(pixels: Array, noise_sd: Array | float) -> bool:

@@ -18,10 +18,10 @@ def k_means(points: Array, labels: Array) -> Array:
 
 def seed_at_random(points: Array, count: int, rng: np.random.Generator) -> Array:
     """Labels around centres drawn by k-means++, which favours dense regions."""
-    chosen, nearest = [], np.ones(len(points))
+    chosen, nearest, squares = [], np.ones(len(points)), squared_lengths(points)
     for i in range(min(count, len(points))):
         chosen.append(np.searchsorted(np.cumsum(nearest), rng.random() * nearest.sum()))
-        distance = np.square(points - points[chosen[-1]]).sum(axis=1)
+        distance = np.maximum(squares + squares[chosen[-1]] - points @ (2 * points[chosen[-1]]), 0)
         nearest = np.minimum(nearest, distance) if i else distance
     return _nearest(points, points[chosen])
 
@@ -37,10 +37,11 @@ def seed_farthest_first(points: Array, count: int) -> Array:
     return labels
 
 
-def group_means(points: Array, labels: Array) -> Array:
-    """The (group, dimension) means. No group may be empty."""
-    membership = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
-    return membership @ points / np.bincount(labels)[:, None]
+def group_means(points: Array, labels: Array, weights: Array | None = None) -> Array:
+    """The (group, dimension) means, weighted if the points have weights. No group may be empty."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    membership = sparse.csr_array((weights, (labels, np.arange(len(labels)))))
+    return membership @ points / np.bincount(labels, weights)[:, None]
 
 
 def without_gaps(labels: Array) -> Array:

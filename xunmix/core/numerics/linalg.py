@@ -19,15 +19,18 @@ def rms(values: Array) -> float:
 
 
 def principal_axes(values: Array) -> tuple[Array, Array]:
-    """The eigenvalues (band,) and eigenvectors (rows) of the uncentred second moments.
+    """The eigenvalues (m,) and eigenvectors (rows) of the second moments of (n, m) values.
 
-    ``values`` are (pixel, band). The largest comes first, and each axis has its largest entry
-    positive.
+    The largest comes first, and each axis has its largest entry positive. With n < m only n axes
+    are given, since the other eigenvalues are zero.
     """
-    eigenvalues, axes = np.linalg.eigh(values.T @ values / len(values))
-    axes = axes[:, ::-1].T
+    n, m = values.shape
+    span = np.linalg.qr(values.T)[0] if n < m else None
+    rows = values if span is None else values @ span
+    eigenvalues, axes = np.linalg.eigh(rows.T @ rows / n)
+    axes = axes[:, ::-1].T if span is None else (span @ axes[:, ::-1]).T
     signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
-    return np.maximum(eigenvalues[::-1], 0), axes * signs[:, None]
+    return np.pad(np.maximum(eigenvalues[::-1], 0), (0, m - len(axes))), axes * signs[:, None]
 
 
 def squared_lengths(rows: Array) -> Array:

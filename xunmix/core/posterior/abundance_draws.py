@@ -18,6 +18,10 @@ def draw_abundances(model: FittedModel, scores: Array, rng: np.random.Generator)
     k, size = model.whitened.shape
     shape = shape_prior(k, size, shaded=True)
     prior, draws = model.prior, model.vertex_draws
+    if model.light_scaling is not None:
+        # At a light of one the errors are alike, and the exponential prior is a shift of the pixel.
+        shift = model.light_scaling.rate * np.linalg.pinv(model.whitened).sum(axis=1)
+        scores = scores / model.light(scores)[:, None] - shift
     target = Target(
         scores, model.whitened, Bounds.none(k, size), shape, shape, np.inf, prior.face_weight,
         brightness_sd=prior.brightness_sd, tail_dof=model.tail_dof, noise_prior=None, n_fixed=k,

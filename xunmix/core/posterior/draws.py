@@ -5,17 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from xunmix.core.fit.methods import PointFit
+from xunmix.core.fit.classic import ClassicFit
+from xunmix.core.fit.likelihood_fit import LikelihoodFit
+from xunmix.core.fit.point_fit import DrawRequest, EndmemberPosterior, PointFit
 from xunmix.core.mixing.parameters import FittedModel
+from xunmix.core.noise.correlation import correlated_pixels
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.mcmc_diagnostics import FEWEST_DRAWS, Diagnostics, diagnose
 from xunmix.core.posterior.chain import Trace
-from xunmix.core.posterior.frames import Frame, noise_ratios
+from xunmix.core.posterior.frames import (
+    Frame,
+    classic_frame,
+    default_frame,
+    noise_ratios,
+    sampling_weight,
+)
 from xunmix.core.posterior.model_error import Widening
 from xunmix.core.posterior.run import MOST_SWEEPS, Run, in_plane, passes
+from xunmix.model import Model
 
 _MOST_WORK = 6e7  # pixels times endmembers times sweeps of one chain, for a run of its own length
 _FEWEST_SWEEPS = 1200
+_FEWEST_TO_HALVE = 4  # pixels; widening refits each half of them
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ class Draws:
 
     @cached_property
     def endmembers(self) -> Array:
-        return self._allowed(self._widened)
+        return self.fit.allowed(self._widened)
 
     @property
     def widths(self) -> Array:
@@ -64,7 +75,7 @@ class Draws:
         mean = self.own.mean(axis=(0, 1))
         if self.frame.narrowing is None:
             mean += mode_shift(in_plane(self.trace.endmembers, self.frame.target), self.own)
-        return self._allowed(mean)
+        return self.fit.allowed(mean)
 
     @cached_property
     def noise_ratio(self) -> Array:
@@ -84,7 +95,7 @@ class Draws:
         fitted = self.fit.fitted
         return replace(
             fitted,
-            endmembers=self._allowed(self.own.mean(axis=(0, 1))),
+            endmembers=self.fit.allowed(self.own.mean(axis=(0, 1))),
             noise_sd=fitted.noise_sd * self.noise_ratio.mean(),
             prior=replace(fitted.prior, face_weight=self.face_weight.mean(axis=(0, 1))),
             draws=self.endmembers,
@@ -94,46 +105,76 @@ class Draws:
     def _in_plane_diagnostics(self) -> Diagnostics:
         mixes = in_plane(self.frame.scores(self._widened), self.frame.target)
         mixes[:, :, : self.fit.n_fixed] = 0
-        return _worst(mixes)
+        return worst_diagnostics(mixes)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """The worst of each endmember, over its in-plane coordinates and its bands."""
-        plane, bands = self._in_plane_diagnostics, _worst(self.endmembers)
+        plane, bands = self._in_plane_diagnostics, worst_diagnostics(self.endmembers)
         return Diagnostics(np.maximum(plane[0], bands[0]), *np.minimum(plane[1:], bands[1:]))
 
     @property
     def converged(self) -> bool:
         return passes(self._in_plane_diagnostics) and passes(self.diagnostics)
 
-    def _allowed(self, spectra: Array) -> Array:
-        held = self.fit.n_fixed
-        spectra = spectra.clip(0) if self.fit.nonnegative else spectra.copy()
-        spectra[..., :held, :] = self.fit.fitted.endmembers[:held]
-        return spectra
+
+def draw_classic(
+    fit: ClassicFit, model: Model, point: PointFit, request: DrawRequest
+) -> EndmemberPosterior:
+    posterior = _draw(
+        point, classic_frame(fit, model), None, request, request.seeds.spawn(3 + request.chains)
+    )
+    return replace(
+        posterior, attrs=posterior.attrs | {"weight_sample": sampling_weight(model, fit)}
+    )
 
 
-def draw_posterior(
+def draw_likelihood(
+    fit: LikelihoodFit, point: PointFit, request: DrawRequest
+) -> EndmemberPosterior:
+    seeds, widening, variables = request.seeds.spawn(3 + request.chains), None, {}
+    if request.widen and len(point.rows) >= _FEWEST_TO_HALVE:
+        alike = correlated_pixels(fit.problem.pixels, point.fitted.endmembers, request.places)
+        widening = Widening.of(fit, request.places, alike > 1, np.random.default_rng(seeds[0]))
+        variables = {"correlated_pixels": alike}
+    posterior = _draw(point, default_frame(fit), widening, request, seeds)
+    return replace(posterior, variables=posterior.variables | variables)
+
+
+def _draw(
     fit: PointFit,
     frame: Frame,
     widening: Widening | None,
-    run: Run,
-    n_draws: int | None,
-    seeds: np.random.SeedSequence,
-) -> Draws:
-    """``n_draws`` of each chain; or, if None, as many as convergence takes."""
+    request: DrawRequest,
+    seeds: list[np.random.SeedSequence],
+) -> EndmemberPosterior:
+    """The draws that were asked for; or else as many as convergence takes."""
+    rngs, own_seeds = [np.random.default_rng(seed) for seed in seeds[3:]], seeds[1].spawn(3)
+    run = Run.warmed_up(frame.target, request.runner, request.fast, rngs)
     affordable = int(_MOST_WORK / (len(frame.target.scores) * len(frame.target.reference)))
-    most_sweeps, own_seeds = min(max(affordable, _FEWEST_SWEEPS), MOST_SWEEPS), seeds.spawn(3)
-    for trace in [run.extend(n_draws)] if n_draws else run.rounds(most_sweeps):
+    most_sweeps = min(max(affordable, _FEWEST_SWEEPS), MOST_SWEEPS)
+    for trace in [run.extend(request.draws)] if request.draws else run.rounds(most_sweeps):
         draws = Draws(
             fit, frame, widening, trace, run.chain_states[0].state.scaled_abundances, own_seeds
         )
         if draws.converged:
             break
-    return draws
+    variables = {"face_weight_draws": draws.face_weight} if frame.target.learn_face_weight else {}
+    stopped = "converged" if draws.converged else "sweep limit"
+    return EndmemberPosterior(
+        draws.fitted,
+        draws.mode,
+        draws.noise_ratio,
+        draws.diagnostics,
+        draws.converged,
+        "draws reached" if request.draws else stopped,
+        variables | ({} if widening is None else {"widening": draws.widths}),
+        {"n_sweeps": run.n_sweeps, "n_chain_pixels": len(frame.target.scores)},
+    )
 
 
-def _worst(draws: Array) -> Diagnostics:
+def worst_diagnostics(draws: Array) -> Diagnostics:
+    """The worst of each endmember, for (chain, draw, endmember, coordinate) draws."""
     if draws.shape[1] < FEWEST_DRAWS:
         return Diagnostics(*np.full((3, draws.shape[2]), np.nan))
     each = [diagnose(draws[:, :, k]) for k in range(draws.shape[2])]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xunmix.core.fit.classic import BALANCE, ClassicFit
-from xunmix.core.fit.default import DefaultFit
 from xunmix.core.fit.likelihood import FitProblem, spectra, zero_margin
+from xunmix.core.fit.likelihood_fit import LikelihoodFit
 from xunmix.core.fit.pure_pixels import pure_pixels
 from xunmix.core.fit.search import refine
 from xunmix.core.mixing.volume import VolumePenalty
@@ -89,7 +89,7 @@ def classic_frame(fit: ClassicFit, model: Model) -> Frame:
     return Frame(target, np.full(size, fit.noise_sd))
 
 
-def default_frame(fit: DefaultFit) -> Frame:
+def default_frame(fit: LikelihoodFit) -> Frame:
     problem, best, subspace = fit.problem, fit.best, fit.problem.subspace
     k, n_bands = len(best.mixture.endmembers), problem.pixels.shape[1]
     rows, narrowing = _chain_pixels(fit)
@@ -150,7 +150,7 @@ def default_frame(fit: DefaultFit) -> Frame:
     )
 
 
-def _chain_pixels(fit: DefaultFit) -> tuple[Array, Array | None]:
+def _chain_pixels(fit: LikelihoodFit) -> tuple[Array, Array | None]:
     n_pixels, k = fit.best.posterior.mean.shape
     if not fit.problem.subspace.has_model_error:
         rows = np.arange(min(n_pixels, max(_CHAIN_WORK // k, 256 * k)))
@@ -173,5 +173,11 @@ def noise_ratios(frame: Frame, variances: Array, rng: np.random.Generator) -> Ar
     if frame.target.noise_prior is not None:
         return np.sqrt(variances)
     n_pixels, k = len(frame.target.scores), len(frame.target.reference)
-    dof = n_pixels * max(len(frame.noise_sd) - k, 1)
-    return math.sqrt(dof) / np.sqrt(rng.chisquare(dof, variances.shape))
+    return noise_ratios_off_span(n_pixels, k, len(frame.noise_sd), variances.shape, rng)
+
+
+def noise_ratios_off_span(
+    n_pixels: int, k: int, n_bands: int, size: tuple[int, ...], rng: np.random.Generator
+) -> Array:
+    dof = n_pixels * max(n_bands - k, 1)
+    return math.sqrt(dof) / np.sqrt(rng.chisquare(dof, size))

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xunmix.core.fit.crowding import facet_sd
-from xunmix.core.fit.default import DefaultFit
 from xunmix.core.fit.likelihood import (
     FitProblem,
     FitState,
@@ -19,10 +18,11 @@ from xunmix.core.fit.likelihood import (
     maximise,
     reported_spectra,
 )
+from xunmix.core.fit.likelihood_fit import LikelihoodFit
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import rms
 
-_HALVES, _BLOCKS, _STEPS = 12, 32, 8
+_HALVES, BLOCKS, _STEPS = 12, 32, 8
 _MOST_PIXELS = 3072
 _HELD = 0.15  # of what the pixels tell of an endmember, for a half to have a say on it
 _CHANCE = 3.0  # the halves' variance over the posterior's, which a true model stays under
@@ -32,13 +32,13 @@ _AMBIGUITY, _OWN_BRIGHTNESS = 0.6, 0.17
 
 @dataclass(frozen=True)
 class Widening:
-    fit: DefaultFit
+    fit: LikelihoodFit
     halves: Array  # (half, endmember, band): standard normal mixes of these are sampling errors
     sharper: Array  # how the endmembers move if there is less scatter within their span
 
     @classmethod
     def of(
-        cls, fit: DefaultFit, places: Array, correlated: bool, rng: np.random.Generator
+        cls, fit: LikelihoodFit, places: Array, correlated: bool, rng: np.random.Generator
     ) -> "Widening":
         """``places`` are the (pixel, axis) coordinates of the fit's pixels."""
         problem, best, still = fit.problem, fit.best, 0 * fit.endmembers
@@ -48,7 +48,7 @@ class Widening:
         rows = fit.thinned_rows(_MOST_PIXELS)
         if len(rows) < len(places):
             problem, best = _refit(problem, best, rows, 3 * _STEPS)
-        centre, blocks = reported_spectra(problem, best), block_labels(places[rows], _BLOCKS)
+        centre, blocks = reported_spectra(problem, best), block_labels(places[rows], BLOCKS)
         splits = [rng.permutation(blocks.max() + 1)[blocks] % 2 for _ in range(_HALVES // 2)]
         halves = [np.flatnonzero(split == side) for split in splits for side in (0, 1)]
         refits = np.array(

@@ -59,7 +59,7 @@ class Axes:
 
     def observe(self, scores: Array) -> Observed:
         """From the projector's (pixel, score) values."""
-        mean, light = affine(scores, *self.to_mean), np.ones(len(scores))
+        mean, light = self.maps.mean(scores, self.to_mean), np.ones(len(scores))
         if self.scaled:
             measured = np.einsum("nk,k->n", mean, self.lights)
             light = np.maximum(measured, _DIMMEST)

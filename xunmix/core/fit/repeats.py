@@ -1,25 +1,17 @@
-"""Which pixels to leave out of a fit, so that common ones do not outweigh the rest."""
+"""Pixels that repeat one spectrum, which a prior that spreads them evenly does not expect."""
 
 import numpy as np
 from scipy.special import chdtri
 
+from xunmix.core.constants import CONSTANTS
 from xunmix.core.fit.pure_pixels import largest_simplex, plane_points, successive_projection
-from xunmix.core.numerics.clustering import ranks_within, squared_distances
+from xunmix.core.numerics.clustering import squared_distances
 from xunmix.core.numerics.jit import Array
 
 _PROBES = 64
-_LEAST_SHARE = 0.1  # of the pixels, for a clump to count as a background
 _POINT_LIKE = 0.75  # its pixels within the noise's reach, over those within twice that
 _PURE = 0.85
 _LEAST_COPIES = 0.2
-_UNEVEN, _FEWEST_KEPT = 3, 60
-
-
-def evened(scores: Array, k: int) -> Array:
-    """Which pixels to keep, so that none of k extreme pixels has far more neighbours than most."""
-    corners = scores[_corners(plane_points(scores, k))]
-    nearest = (scores @ np.linalg.pinv(corners)).argmax(axis=1)
-    return ranks_within(nearest) < max(_UNEVEN * np.median(np.bincount(nearest)), _FEWEST_KEPT)
 
 
 def copies_of(scores: Array, row: int) -> Array:
@@ -50,7 +42,9 @@ def without_backgrounds(scores: Array, k: int) -> Array:
         centre = kept[near[:, near.sum(axis=0).argmax()]].mean(axis=0)
         distance = np.where(keep, np.square(scores - centre).sum(axis=1), np.inf)
         inner = distance < reach
-        if inner.sum() < max(_LEAST_SHARE * keep.sum(), _POINT_LIKE * (distance < 4 * reach).sum()):
+        if inner.sum() < max(
+            CONSTANTS.background_share * keep.sum(), _POINT_LIKE * (distance < 4 * reach).sum()
+        ):
             break
         members = np.flatnonzero(distance < far)
         rest = keep.sum() - len(members)

@@ -1,0 +1,87 @@
+"""Whether the data support vertices beyond the pixels.
+
+The likelihood extrapolates along the simplex's facets. That is sound if pixels depart from linear
+mixes at random. In most real scenes they do not: a material comes in several kinds, or mixes bend.
+The likelihood then moves vertices far out to model that, so archetypes are used instead.
+"""
+
+import math
+
+import numpy as np
+
+from xunmix.core.constants import CONSTANTS
+from xunmix.core.fit.archetypes import find_archetypes
+from xunmix.core.fit.clusters import Clusters, evenly, grouped, unit_length
+from xunmix.core.fit.model_order import count_materials
+from xunmix.core.fit.pure_means import ArchetypeFit
+from xunmix.core.numerics.active_set import solve_few
+from xunmix.core.numerics.clustering import group_means
+from xunmix.core.numerics.jit import Array
+from xunmix.core.numerics.linalg import principal_axes, squared_lengths
+
+_MOST_PIXELS = 4096
+_FAR_FEWER = 3 / 4
+_CELLS_EACH = 8  # for each endmember: coarse enough that a pure material is not cut by its noise
+_FEWEST_IN_CELL = 4
+_DIRECTIONS = 8  # off the endmembers' span; the weaker ones hold mostly noise
+_LENGTH_WEIGHT = 0.5  # of the log of a pixel's length, beside its shares
+
+
+def lack_of_fit(fit: ArchetypeFit) -> float:
+    """The share of the residual that a pixel's composition predicts; NaN if too few pixels tell."""
+    lack = _predicted_share(fit.clusters, fit.directions)
+    if lack < CONSTANTS.lack_of_fit:
+        count = count_materials(fit.screened)
+        middle = (count.n_endmembers + count.most) // 2
+        # Endmembers far beyond the plausible count soak up the misfit, so measure it without them.
+        if len(fit.fixed) < middle and count.most < _FAR_FEWER * len(fit.directions):
+            fewer = find_archetypes(fit.problem, middle, None)[0]
+            lack = max(lack, _predicted_share(fit.clusters, fewer.directions))
+    return lack
+
+
+def supports_reach(fit: ArchetypeFit, lack: float, has_scatter: bool) -> bool:
+    """Whether the misfit is random, or is slight beside what archetypes leave unexplained.
+
+    Where too few pixels tell, scatter is taken not to be random.
+    """
+    is_random = not has_scatter if math.isnan(lack) else lack < CONSTANTS.lack_of_fit
+    weights = fit.problem.weights[0]
+    shapes = unit_length(fit.clusters.space.linear(fit.clusters.means)) * np.sqrt(weights)[:, None]
+    least = len(shapes) * principal_axes(shapes)[0][len(fit.directions) :].sum()
+    return is_random or bool(
+        weights @ fit.problem.at(fit.directions, 0).costs > CONSTANTS.reach * least
+    )
+
+
+def overlooks_materials(fit: ArchetypeFit, endmembers: Array) -> bool:
+    """Whether mixes of the (endmember, band) spectra leave far more than the archetypes' do.
+
+    Heavy tails let the likelihood write off a rare material, and spend its vertex on the variation
+    of a common one.
+    """
+    own, other = fit.directions, unit_length(fit.clusters.space.scores(endmembers))
+    excess = fit.problem.at(other, 0).objective - fit.problem.at(own, 0).objective
+    return math.exp(excess / 2) > CONSTANTS.overlooked
+
+
+def _predicted_share(clusters: Clusters, directions: Array) -> float:
+    """Put pixels in cells by their shares of the (endmember, score) ``directions``.
+
+    Under linear mixing with random errors the cells' means span k dimensions, and the share is
+    near zero. Each residual counts by its direction alone, so that no few pixels decide.
+    """
+    scores, k = clusters.scores[evenly(clusters.order, _MOST_PIXELS)], len(directions)
+    n_cells = min(_CELLS_EACH * k, len(scores) // _FEWEST_IN_CELL)
+    if n_cells < 2 * k:
+        return math.nan
+    shares = solve_few(unit_length(scores) @ directions.T, directions @ directions.T)
+    shares /= shares.sum(axis=1, keepdims=True).clip(1e-300)
+    log_lengths = np.log(squared_lengths(scores)) / 2
+    cells = grouped(np.column_stack([shares, _LENGTH_WEIGHT * log_lengths]), n_cells)
+    counts, shapes = np.bincount(cells), unit_length(clusters.space.linear(scores))
+    off_span = np.linalg.svd(group_means(shapes, cells) * np.sqrt(counts)[:, None])[2][k:]
+    residuals = np.linalg.svd(shapes @ off_span.T, full_matrices=False)[0][:, :_DIRECTIONS]
+    predicted = counts @ squared_lengths(group_means(unit_length(residuals), cells))
+    # A cell's mean holds one pixel's worth of the residual by chance.
+    return float((predicted - len(counts)) / max(len(cells) - len(counts), 1))
