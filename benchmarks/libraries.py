@@ -1,6 +1,6 @@
-"""Class unmixing against the mesma package, and sparse unmixing against the USGS library.
+"""Class and sparse unmixing of scenes that are mixed from the Berlin and USGS libraries.
 
-Run as ``python -m benchmarks.libraries [classes] [coverage] [sparse] [emit]``.
+Run as ``python -m benchmarks.libraries [coverage] [sparse]``.
 """
 
 import argparse
@@ -14,9 +14,6 @@ import xunmix
 from benchmarks.timing import timed
 from tests.support.scenes import DATA, image, stored, with_noise
 from tests.support.scores import by_pixel
-
-# Its defaults, and no limit on shade or misfit, so that it models nearly every pixel.
-MESMA_LIMITS = (-0.05, 1.05, 0.0, 0.8, 0.025, -9999, -9999), (-0.05, 1.05, *[-9999] * 5)
 
 
 def header(*cells):
@@ -57,67 +54,6 @@ def class_scene(library, by, seed, side=100, snr=40, held_out=True):
     pixels = with_noise(pixels * rng.uniform(0.6, 1, (n, 1)), snr, rng)
     given = library[np.concatenate([group[::2] for group in groups])]
     return image(pixels.reshape(side, side, -1).astype(np.float32)), truth, given
-
-
-def run_mesma(cube, library, by, limits, most_classes, least_gain):
-    """Shade-normalised abundances in the library's class order; NaN where it finds no model."""
-    from mesma.core.mesma import MesmaCore, MesmaModels
-
-    names, models = list(dict.fromkeys(library[by].values)), MesmaModels()
-    models.setup([f"{names.index(name):03}" for name in library[by].values])
-    for level in range(4, most_classes + 2):
-        models.select_level(True, level)
-        for index in range(len(names)):
-            models.select_class(True, index, level)
-    core, table = MesmaCore(n_cores=1), models.return_look_up_table()
-    arguments = library.values.T, table, models.em_per_class, limits, least_gain
-    parts = [  # a few rows at a time, since it holds every model's residuals at once
-        core.execute(rows.transpose(2, 0, 1), *arguments, log=lambda *_, **__: None)[1]
-        for rows in np.array_split(cube.values, max(cube[..., 0].size // 1000, 1))
-    ]
-    amounts = np.concatenate(parts, axis=1)[:-1].reshape(len(names), -1).T.clip(0)
-    total = amounts.sum(axis=1, keepdims=True)
-    return amounts / np.where(total > 0, total, np.nan)
-
-
-def against_mesma(seeds, side):
-    header(
-        "Classes",
-        "mesma's setting",
-        "Pixels it models",
-        "Mean error there: mesma, xunmix",
-        "RMSE there: mesma, xunmix",
-        "Splits won",
-        "CPU s: mesma, xunmix",
-        "Speed-up",
-    )
-    settings = {
-        "defaults": (MESMA_LIMITS[0], 2, 0.007),
-        "no limits": (MESMA_LIMITS[1], 2, 0.007),
-        "3 classes a pixel, fusion 0": (MESMA_LIMITS[0], 3, 0.0),
-    }
-    for by in ("level_1", "level_3"):
-        scenes = [class_scene(berlin(), by, seed, side) for seed in seeds]
-        scenes[0][0].unmix.abundances(scenes[0][2], by=by)  # compiles
-        for name, setting in settings.items():
-            if by == "level_1" or name == "defaults":
-                runs = np.array([_compare(*scene, by, setting) for scene in scenes])
-                share, mae, own_mae, rmse, own_rmse, seconds, own_seconds = runs.mean(axis=0)
-                print(
-                    f"| {by} | {name} | {share:.0%} | {mae:.3f}, {own_mae:.3f} | "
-                    f"{rmse:.3f}, {own_rmse:.3f} | {(runs[:, 2] <= runs[:, 1]).sum()} of "
-                    f"{len(runs)} | {seconds:.1f}, {own_seconds:.2f} | "
-                    f"{seconds / own_seconds:.0f} |"
-                )
-
-
-def _compare(cube, truth, library, by, setting):
-    result, own_seconds = timed(cube.unmix.abundances, library, by=by)
-    theirs, seconds = timed(run_mesma, cube, library, by, *setting)
-    modelled = np.isfinite(theirs).all(axis=1)
-    errors = np.abs([theirs - truth, by_pixel(result.abundances) - truth])[:, modelled]
-    means, squares = errors.mean(axis=(1, 2)), np.square(errors).mean(axis=(1, 2))
-    return modelled.mean(), *means, *np.sqrt(squares), seconds, own_seconds
 
 
 def coverage(seeds):
@@ -213,30 +149,16 @@ def _found(cube, names, truth, library):
     return found.sum(axis=1).mean(), result.sizes["endmember"], rmse, seconds
 
 
-def emit():
-    folder = DATA / "files" / "emit"
-    cube = xunmix.open_cube(next(folder.glob("*.hdr")))
-    library = xunmix.open_library(folder / "basic_endmember_library.csv")
-    means = cube.unmix.abundances(library, by="class").mean(("y", "x"))
-    header("EMIT class", "Mean fraction", "Mean sd")
-    for name in means.endmember.values:
-        one = means.sel(endmember=name).compute()
-        print(f"| {name} | {one.abundances:.2f} | {one.abundances_sd:.2f} |")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["classes", "coverage", "sparse", "emit"])
+    parser.add_argument("tables", nargs="*", default=["coverage", "sparse"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=100)
-    parser.add_argument("--side", type=int, default=100, help="of the scenes given to mesma")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     tables = {
-        "classes": lambda: against_mesma(seeds, options.side),
         "coverage": lambda: coverage(seeds),
         "sparse": lambda: sparse(seeds),
-        "emit": emit,
     }
     with threadpool_limits(1), dask.config.set(scheduler="sync"):
         for name in options.tables:

@@ -23,7 +23,7 @@ _HEAD_BYTES = 4096
 _OTHER_FORMATS = (".tif", ".tiff", ".nc", ".h5", ".hdr", ".csv", ".html")
 # Keywords that messages name and that are flags here, unless they open a call such as label(band=.
 _VALUED = r"(?<!\()(?:band|by|constraint|scale|separator|variable)"
-_LIBRARY_OPTIONS = ("by", "sparse", "constraint", "scale")
+_LIBRARY_OPTIONS = ("by", "sparse", "shade", "constraint", "scale")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _as_flags(message: str) -> str:
     """A message with the keyword arguments that it names rewritten as command-line flags."""
-    for name in ("overwrite", "resume", "sparse"):
+    for name in ("overwrite", "resume", "sparse", "shade"):
         message = message.replace(f"{name}=True", f"--{name}")
     message = re.sub(rf"\b({_VALUED})=(?=[\w'\"])", r"--\1 ", message)
     return re.sub(rf"\b({_VALUED})=", r"--\1", message)
@@ -105,8 +105,7 @@ def _run(options: argparse.Namespace) -> None:
         result.unmix.to_zarr(options.output, options.overwrite, options.resume)
         stored = xunmix.open_result(options.output)
         if not options.quiet:
-            totals = stored.unmix.totals().to_string(float_format="{:.4g}".format)
-            print(stored.unmix.summary(), totals, f"Wrote {options.output}", sep="\n\n")
+            _print_stored(stored, options.output)
         elif stored.attrs["warnings"]:
             print(stored.attrs["warnings"], file=sys.stderr)
 
@@ -148,8 +147,27 @@ def _info(options: argparse.Namespace) -> None:
 
 def _report(options: argparse.Namespace) -> None:
     page = options.output or _page_beside(options.store)
-    xunmix.open_result(options.store).unmix.report(page, overwrite=options.overwrite)
+    xunmix.open_result(options.store).unmix.report(
+        page, options.overwrite, reference=options.reference
+    )
     print(f"Wrote {page}")
+
+
+def _validate(options: argparse.Namespace) -> None:
+    table = xunmix.open_result(options.store).unmix.validate(options.reference)
+    print(table.to_string(float_format="{:.3f}".format), *table.attrs["notes"], sep="\n")
+
+
+def _adjust(options: argparse.Namespace) -> None:
+    check_output(options.output, options.overwrite)
+    result = xunmix.open_result(options.store).unmix.adjust(options.reference)
+    result.unmix.to_zarr(options.output, options.overwrite)
+    _print_stored(xunmix.open_result(options.output), options.output)
+
+
+def _print_stored(stored: xr.Dataset, path: str) -> None:
+    totals = stored.unmix.totals().to_string(float_format="{:.4g}".format)
+    print(stored.unmix.summary(), totals, f"Wrote {path}", sep="\n\n")
 
 
 def _verify(options: argparse.Namespace) -> None:
@@ -188,7 +206,21 @@ def _parser() -> argparse.ArgumentParser:
     report = commands.add_parser("report", parents=[writing], help="write a result as an HTML page")
     report.add_argument("store", help="a result's zarr store")
     report.add_argument("-o", "--output", help="default: beside the store")
+    report.add_argument("--reference", metavar="FILE", help="add a validation against this")
     report.set_defaults(run=_report)
+
+    comparing = argparse.ArgumentParser(add_help=False)
+    comparing.add_argument("store", help="a result's zarr store")
+    comparing.add_argument("reference", help="known fractions: points, polygons, CSV or GeoTIFF")
+    validate = commands.add_parser(
+        "validate", parents=[comparing], help="score against a reference"
+    )
+    validate.set_defaults(run=_validate)
+    adjust = commands.add_parser(
+        "adjust", parents=[comparing, writing], help="calibrate a result to a reference"
+    )
+    adjust.add_argument("-o", "--output", required=True, help="a new zarr store")
+    adjust.set_defaults(run=_adjust)
 
     verify = commands.add_parser("verify", help="check every chunk of a stored result")
     verify.add_argument("store", help="a result's zarr store")
@@ -211,6 +243,7 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     add("--separator", metavar="CHAR", help=r"between the cells of the library; \t for a tab")
     add("--by", metavar="COLUMN", help="one fraction for each class in this column of the library")
     add("--sparse", action="store_true", default=None, help="a few of the spectra in each pixel")
+    add("--shade", action="store_true", default=None, help="add a map of shade")
     add("--constraint", choices=CONSTRAINTS, help="on the abundances of known spectra")
     add("--scale", type=float, help="takes the library to the cube's units")
     add("--seed", type=int, default=0)

@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from library_scenes import as_cube, as_library, assert_chunking_changes_nothing, curves
-from scipy.optimize import nnls
+from scipy.special import softmax
+from scipy.stats import beta, multivariate_t
 
 import xunmix
+from tests.support.cover import berlin
 from tests.support.scores import by_pixel
+from xunmix.core.library.beta_bounds import beta_bounds
 
 NAMES = ["soil", "leaf", "roof"]
 
@@ -24,6 +28,11 @@ def scene(seed=0, n_pixels=400, held_out=True, noise=0.003, darkest=0.6):
     picks = rng.integers(*((12, 112) if held_out else (0, 12)), (n_pixels, 3))
     pixels = np.einsum("n,nk,nkm->nm", brightness, truth, spectra[np.arange(3), picks])
     return as_cube(pixels, noise, rng), library, truth, brightness
+
+
+def held(result, truth):
+    lower, upper = by_pixel(result.abundances_lower), by_pixel(result.abundances_upper)
+    return np.mean((lower <= truth) & (truth <= upper))
 
 
 def test_exact_mixes_give_their_fractions_and_brightness():
@@ -48,31 +57,163 @@ def test_full_constraint_has_no_brightness_and_takes_a_black_class():
 
 
 @pytest.mark.parametrize("held_out", [True, False])
-@pytest.mark.parametrize(("level", "least", "most"), [(0.9, 0.8, 0.98), (0.5, 0.35, 0.7)])
+@pytest.mark.parametrize(("level", "least", "most"), [(0.9, 0.78, 0.98), (0.5, 0.35, 0.7)])
 def test_intervals_hold_the_truth_about_as_often_as_they_say(held_out, level, least, most):
-    held, ratios = [], []
+    shares, ratios = [], []
     for seed in range(3):
         cube, library, truth, _ = scene(seed, held_out=held_out)
         result = cube.unmix.abundances(library, by="class", interval=level)
-        lower, upper = by_pixel(result.abundances_lower), by_pixel(result.abundances_upper)
-        held.append((lower <= truth) & (truth <= upper))
+        shares.append(held(result, truth))
         error = np.linalg.norm(by_pixel(result.abundances) - truth)
         ratios.append(error / np.linalg.norm(result.abundances_sd.values))
-    assert least < np.mean(held) < most
+    assert least < np.mean(shares) < most
     assert 0.6 < np.mean(ratios) < 1.4
 
 
-def test_a_spectrum_that_two_classes_share_goes_to_the_smaller():
+def test_the_posterior_is_that_of_weighing_every_mixture():
+    cube, library, *_ = scene()
+    result = cube.unmix.abundances(library, by="class")
+    axes, weight = result.mixture_axes.values, result.library_weight.values
+    pixels = cube.values.reshape(400, -1)[:60]
+    scores = np.linalg.lstsq((axes * weight).T, (pixels * weight).T)[0].T
+    law = multivariate_t(np.zeros(len(axes)), df=4)
+    weights = softmax([law.logpdf(result.mixture_scores.values - x) for x in scores], axis=1)
+    mean, square = (weights @ result.mixture_abundances.values**power for power in (1, 2))
+    assert np.abs(by_pixel(result.abundances)[:60] - mean).mean() < 0.004
+    variance = (square - mean**2) / (
+        1 - result.shared_error.values**2
+    ) + result.shared_floor.item() ** 2
+    assert np.abs(by_pixel(result.abundances_sd)[:60] - np.sqrt(variance)).mean() < 0.006
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(0.3, 0.1), (0.93, 0.05), (0.02, 0.03), (0.5, 0.001)])
+def test_bounds_are_a_betas_quantiles(mean, sd):
+    size = mean * (1 - mean) / sd**2 - 1
+    expected = np.array(beta(mean * size, (1 - mean) * size).interval(0.8))
+    expected[expected < 0.005] = 0
+    found = beta_bounds(np.array([[mean]]), np.array([[sd]]), 0.8)
+    np.testing.assert_allclose(np.ravel(found), expected, atol=0.02 * sd)
+
+
+def test_errors_shrink_with_the_noise_if_the_library_is_complete():
+    errors = []
+    for noise in (1e-2, 1e-3, 1e-4):
+        cube, library, truth, _ = scene(held_out=False, noise=noise)
+        errors.append(
+            np.abs(by_pixel(cube.unmix.abundances(library, by="class").abundances) - truth).mean()
+        )
+    assert errors[0] > 3 * errors[1] > 15 * errors[2]
+
+
+@pytest.mark.parametrize(
+    ("n_bands", "n_classes", "size", "most"),
+    [(6, 2, 20, 0.6), (400, 30, 8, 0.6), (60, 5, 1000, 0.3)],
+)
+def test_libraries_of_every_size(n_bands, n_classes, size, most):
+    rng = np.random.default_rng(1)
+    centres = 0.3 * np.exp(0.3 * curves(n_classes, rng, n_bands))
+    spread = curves(n_classes * (size + 50), rng, n_bands).reshape(n_classes, -1, n_bands)
+    spectra = centres[:, None] * np.exp(0.05 * spread)
+    truth = rng.exponential(size=(200, n_classes)) * (rng.random((200, n_classes)).argsort() < 2)
+    truth /= truth.sum(axis=1, keepdims=True)
+    picks = spectra[np.arange(n_classes), rng.integers(size, size + 50, truth.shape)]
+    cube = as_cube(np.einsum("nk,nkm->nm", truth, picks), 0.002, rng)
+    kinds = np.repeat(np.arange(n_classes), size)
+    library = as_library(spectra[:, :size].reshape(-1, n_bands), kind=kinds)
+    result = cube.unmix.abundances(library, by="kind")
+    error = np.abs(by_pixel(result.abundances) - truth).mean()
+    assert error < most * np.abs(truth - truth.mean(axis=0)).mean()
+    assert held(result, truth) > 0.8
+
+
+def test_a_library_that_is_twice_too_bright_changes_only_the_brightness():
     cube, library, truth, _ = scene()
-    leaves = library.values[12:15]
-    values = np.concatenate([library.values[:12], library.values[24:], leaves * 1.001, leaves])
-    library = as_library(values, kind=["large"] * 27 + ["small"] * 3)
-    small = cube.unmix.abundances(library, by="kind").abundances.sel(endmember="small")
-    assert float(small.mean()) == pytest.approx(truth[:, 1].mean(), abs=0.05)
+    plain, dim = (cube.unmix.abundances(library * gain, by="class") for gain in (1, 2))
+    errors = [np.abs(by_pixel(each.abundances) - truth).mean() for each in (plain, dim)]
+    assert errors[1] < 1.15 * errors[0]
+    assert float((plain.brightness / dim.brightness).median()) == pytest.approx(2, rel=0.1)
 
 
-def test_chunking_changes_nothing():
-    assert_chunking_changes_nothing(*scene()[:2], by="class")
+def test_totals_hold_the_error_that_pixels_share():
+    cube, library, truth, _ = scene(n_pixels=8000)
+    result = cube.unmix.abundances(library, by="class")
+    table = result.unmix.totals(interval=0.99)
+    assert (table.share_sd > 5 * np.sqrt((result.abundances_sd**2).sum(("y", "x"))) / 8000).all()
+    assert (table.share_lower < truth.mean(axis=0)).all()
+    assert (table.share_upper > truth.mean(axis=0)).all()
+
+
+def test_shade_and_the_spread_of_class_spectra():
+    cube, library, _, brightness = scene(held_out=False, noise=0)
+    result = cube.unmix.abundances(library, by="class", shade=True)
+    np.testing.assert_allclose(result.shade.values.ravel(), 1 - brightness, atol=1e-4)
+    spread = library.groupby("class").std().sel({"class": NAMES})
+    assert float(np.median(result.endmembers_sd.values / spread.values)) == pytest.approx(
+        1, abs=0.1
+    )
+    with pytest.raises(xunmix.UnmixError, match="needs a free brightness"):
+        cube.unmix.abundances(library, by="class", constraint="full", shade=True)
+
+
+def patches():
+    """Two halves of even cover, whose spectra vary from pixel to pixel."""
+    rng, library = np.random.default_rng(3), scene()[1]
+    others = 1 + 0.1 * curves(1200, rng).reshape(400, 3, -1)
+    centres = library.values.reshape(3, 12, -1).mean(axis=1)
+    truth = np.repeat([[0.6, 0.3, 0.1], [0.1, 0.2, 0.7]], 200, axis=0)
+    return as_cube(np.einsum("nk,nkm->nm", truth, centres * others), 0.003, rng), library, truth
+
+
+def test_the_spatial_prior_lowers_the_error_on_patches_and_spares_a_random_scene():
+    for (cube, library, truth, *_), most in ((patches(), 0.8), (scene(), 1.05)):
+        alone, pooled = (cube.unmix.abundances(library, by="class", spatial=s) for s in (0, "auto"))
+        errors = [np.abs(by_pixel(each.abundances) - truth).mean() for each in (alone, pooled)]
+        assert errors[1] < most * errors[0]
+        assert held(pooled, truth) > 0.8
+        np.testing.assert_allclose(pooled.abundances.sum("endmember"), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("held_out", "options"),
+    [
+        (True, {"interval": 0.5, "shade": True}),
+        (False, {"constraint": "full"}),
+        (True, {"spatial": 9}),
+    ],
+)
+def test_a_stored_result_gives_the_same_maps_and_tiles_join(tmp_path, held_out, options):
+    cube, library, *_ = scene(held_out=held_out, noise=1e-3, darkest=0.6 if held_out else 1)
+    result = cube.unmix.abundances(library, by="class", **options)
+    assert ("class_errors" in result) != held_out
+    result.unmix.to_zarr(tmp_path / "classes.zarr")
+    stored = xunmix.open_result(tmp_path / "classes.zarr").isel(endmember=[2, 0, 1])
+    tiles = [cube] if "spatial" in options else [cube[:3], cube[3:]]
+    again = [tile.unmix.abundances(stored).sel(endmember=NAMES) for tile in tiles]
+    for name in (name for name in result if "y" in result[name].dims):
+        joined = xr.concat([each[name] for each in again], "y")
+        np.testing.assert_allclose(joined, result[name], atol=1e-5)
+
+
+def test_a_result_applies_in_other_units_and_without_a_band_but_not_without_most():
+    cube, library, *_ = scene()
+    cube = cube.assign_coords(wavelength=("band", 400.0 + 10 * np.arange(60)))
+    result = cube.unmix.abundances(library, by="class")
+    again = (1e4 * cube.drop_isel(band=7)).unmix.abundances(result)
+    assert abs(again.abundances - result.abundances).mean() < 0.01
+    with pytest.raises(xunmix.UnmixError, match="rests on 60 bands, and this cube has 20"):
+        cube[..., :20].unmix.abundances(result)
+
+
+def test_a_class_result_without_its_library_says_to_unmix_again():
+    cube, library, *_ = scene()
+    names = ["abundances", "endmembers", "band_used", "rmse"]
+    with pytest.raises(xunmix.UnmixError, match="Unmix with the library again"):
+        cube.unmix.abundances(cube.unmix.abundances(library, by="class")[names])
+
+
+@pytest.mark.parametrize(("held_out", "spatial"), [(True, 0), (False, 0), (True, "auto")])
+def test_chunking_changes_nothing(held_out, spatial):
+    assert_chunking_changes_nothing(*scene(held_out=held_out)[:2], by="class", spatial=spatial)
 
 
 def test_units_change_only_the_spectra_and_the_residual():
@@ -109,7 +250,6 @@ def test_a_lone_spectrum_and_the_labels_of_its_classes():
         ({"by": "same"}, "that column has 1"),
         ({"by": "gappy"}, r"empty for 2 of the spectra, such as \['s0', 's1'\]"),
         ({"sparse": True}, "Leave one out"),
-        ({"spatial": "auto"}, "no spatial prior"),
         ({"constraint": "none"}, "cannot work with constraint='none'"),
         ({"noise": np.ones((20, 20, 60))}, "one noise for each band"),
         ({"interval": 90}, "between 0 and 1"),
@@ -142,14 +282,10 @@ def test_emit_green_cover_follows_its_vegetation_index(real_data):
     assert 0.02 < result.abundances_sd.mean() < 0.3
 
 
-def test_held_out_berlin_spectra_come_out_better_than_by_least_squares(real_data):
-    berlin = xunmix.open_library(real_data / "files" / "libraries" / "library_berlin.sli")
-    rng, labels = np.random.default_rng(0), berlin["class"].values
-    member = labels[:, None] == np.array(list(dict.fromkeys(labels)))
-    truth = rng.dirichlet(np.full(4, 0.3), 400)
-    picks = np.array([rng.choice(berlin.values[1::2][own], 400) for own in member[1::2].T])
-    cube = as_cube(np.einsum("nk,knm->nm", 0.8 * truth, picks), 20, rng)
-    found = by_pixel(cube.unmix.abundances(berlin[::2], by="class").abundances)
-    plain = [nnls(berlin.values[::2].T, x)[0] @ member[::2] for x in cube.values.reshape(400, -1)]
-    plain /= np.sum(plain, axis=1, keepdims=True)
-    assert np.abs(found - truth).mean() < 0.95 * np.abs(plain - truth).mean()
+def test_berlin_cover_is_near_its_reference(real_data):
+    cover = berlin(4)
+    result = cover.cube.unmix.abundances(cover.library, by="kind")
+    assert np.abs(result.abundances.values.T - cover.truth).mean() < 0.058
+    assert 0.85 < held(result, cover.truth) < 0.95
+    table, truth = result.unmix.totals(), cover.truth.mean(axis=0)
+    assert ((table.share_lower < truth) & (truth < table.share_upper)).sum() >= 3

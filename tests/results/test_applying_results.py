@@ -8,12 +8,14 @@ from numpy.testing import assert_allclose
 from xunmix import UnmixError, metrics
 
 
-@pytest.mark.parametrize("kind", ["nmf", "reordered", "reloaded", "plain zarr", "known"])
+@pytest.mark.parametrize(
+    "kind", ["nmf", "reordered", "reloaded", "plain zarr", "known", "scaled", "class", "sparse"]
+)
 def test_a_result_gives_its_own_maps_again(field, kinds, kind):
     result = kinds[kind]
-    again = field.cube.unmix.abundances(result)
-    for name in {"abundances", "abundances_sd", "presence"} & {*result}:
-        assert_allclose(again[name], result[name], atol=1e-4)
+    again = field.cube[5:9].unmix.abundances(result)
+    for name in {"abundances", "abundances_sd", "presence", "brightness", "rmse"} & {*result}:
+        assert_allclose(again[name], result[name].isel(y=slice(5, 9)), atol=1e-4)
 
 
 @pytest.mark.parametrize(

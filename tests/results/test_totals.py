@@ -1,10 +1,13 @@
 import pickle
+import tracemalloc
 
 import dask
 import dask.array as da
+import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -128,3 +131,68 @@ def test_the_five_targets_of_hysu(real_data):
     library = xunmix.open_library(folder / "DLR_HySU_HS_library_ASCII.txt")
     table = xunmix.open_cube(folder / "Large.tif").unmix.abundances(library).unmix.totals()
     assert_allclose(table.area_m2[:5], [9.45, 8.64, 9.18, 9.43, 10.05], atol=0.006)
+
+
+def test_a_masked_material_counts_as_zero_and_keeps_its_pixel(posterior):
+    masked = posterior.abundances.where(posterior.abundances > 0.2)
+    table = posterior.assign(abundances=masked).unmix.totals()
+    assert_allclose(table.area_m2, 4 * masked.sum(("y", "x")), rtol=1e-5)
+    assert (table.pixels == 599).all()
+
+
+@pytest.fixture(scope="module")
+def dates(field):
+    days = pd.Index(pd.to_datetime(["2020-01-01", "2020-02-01"]), name="time")
+    stack = xr.concat([field.cube, field.cube.copy(data=field.cube.values[::-1])], days)
+    return stack.unmix.abundances(field.endmembers, uncertainty=True)
+
+
+def test_dates_do_not_multiply_the_area(dates, thirds):
+    assert dates.unmix.totals().area_m2.sum() == pytest.approx(4 * 599)
+    assert dates.unmix.totals("time").area_m2.sum() == pytest.approx(2 * 4 * 599)
+    assert dates.unmix.totals(thirds).loc[1].area_m2.sum() == pytest.approx(4 * 200)
+    assert dates.unmix.totals(["time", thirds]).area_m2.sum() == pytest.approx(2 * 4 * 599)
+
+
+def test_a_clipped_result_is_added_up(result):
+    outline = [(5e5 + 9, 5e6 - 9), (5e5 + 29, 5e6 - 9), (5e5 + 29, 5e6 - 19), (5e5 + 9, 5e6 - 19)]
+    table = result.unmix.clip(outline).unmix.totals()
+    pd.testing.assert_frame_equal(table, result.isel(y=slice(5, 10), x=slice(5, 15)).unmix.totals())
+    assert (result.unmix.clip(outline[:3]).unmix.totals().pixels == 25).all()
+
+
+@pytest.fixture(scope="module")
+def fields():
+    """Two that overlap, with edges through the middle of pixels, and one off the map."""
+    corners = [(10, -9, 15, -5), (13, -30, 41, -7), (900, 0, 910, 10)]
+    boxes = [shapely.box(*np.add(each, [5e5, 5e6] * 2)) for each in corners]
+    return geopandas.GeoDataFrame(index=["a", "b", "far"], geometry=boxes, crs=32633).to_crs(4326)
+
+
+def test_polygons_count_pixels_by_the_part_that_they_cover(posterior, fields):
+    table = posterior.unmix.totals(fields)
+    cover = np.array([0.5, 1, 1])
+    expected = 4 * (posterior.abundances[:, 3:5, 5:8] * cover).sum(("y", "x"))
+    assert_allclose(table.loc["a"].area_m2, expected, rtol=1e-5)
+    assert table.loc["b"].area_m2.sum() == pytest.approx(28 * 23)
+    assert table.loc["far"].share.isna().all()
+    assert (table.loc["far"].pixels == 0).all()
+
+
+def test_each_field_gets_a_series(dates, fields):
+    table = dates.chunk(time=1, y=4, x=7).unmix.totals(["time", fields])
+    assert table.index.names == ["time", "zone", "endmember"]
+    for day in dates.time.values:
+        pd.testing.assert_frame_equal(table.loc[day], dates.sel(time=day).unmix.totals(fields))
+    swapped = dates.unmix.totals([fields, "time"])
+    pd.testing.assert_frame_equal(swapped.swaplevel(0, 1).loc[table.index], table)
+
+
+def test_many_zones_take_little_memory(posterior):
+    zones = xr.DataArray(np.arange(600).reshape(20, 30), dims=("y", "x"))
+    many = posterior.isel(draw=np.arange(2000) % 20).drop_vars("abundances_draws").chunk(y=1)
+    tracemalloc.start()
+    many.unmix.totals(zones)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 600 * 3 * 8 * 1.5  # Two arrays of every draw and zone would exceed this.

@@ -21,7 +21,8 @@ class KnownMethods(Methods):
         constraint: str | None = None,
         spatial: float | str | None = None,
         uncertainty: bool | None = None,
-        interval: float = 0.9,
+        shade: bool | None = None,
+        interval: float | None = None,
         noise: Any = None,
         scale: float | None = None,
         seed: int = 0,
@@ -33,7 +34,7 @@ class KnownMethods(Methods):
         ----------
         endmembers : DataArray, array or Dataset
             ``(endmember, band)`` spectra, which are aligned with the cube by wavelength, or by
-            position where either has none. Or a result of ``nmf`` or ``sample``.
+            position where either has none. Or any result, whose model then gives the maps.
         by : str, optional
             The library's column of classes, such as "class", in any letter case. Gives one
             fraction for each class, by default with a free brightness and with intervals that
@@ -51,8 +52,10 @@ class KnownMethods(Methods):
             Give each pixel's posterior mean, standard deviation and interval in place of the best
             fit. By default only for a result that has them, with ``by``, or if ``noise`` is
             given. Sparse unmixing has none, and takes ``noise`` only to choose its spectra.
-        interval : float
-            The probability within an interval.
+        shade : bool, optional
+            Add the map ``shade``, which is one minus the brightness, and at least zero.
+        interval : float, optional
+            The probability within an interval: 0.9, or as an earlier result had it.
         noise : float, array or DataArray, optional
             The noise's standard deviation: one value, one for each band, or a cube like this one.
             By default it is estimated from the residuals.
@@ -78,5 +81,8 @@ class KnownMethods(Methods):
         >>> scene.cube.unmix.abundances(library, by="kind").endmember.values.tolist()
         ['bulk', 'rich']
         """
+        if interval is None:
+            earlier = endmembers.attrs if isinstance(endmembers, xr.Dataset) else {}
+            interval = earlier.get("interval", 0.9)
         options = AbundanceOptions(constraint, uncertainty, interval, noise, scale, seed, spatial)
-        return abundances(Source.of(self._obj, variable), endmembers, options, by, sparse)
+        return abundances(Source.of(self._obj, variable), endmembers, options, by, sparse, shade)

@@ -1,12 +1,15 @@
 """Methods that relate spectra to a library."""
 
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xunmix.accessor.base import Methods
+from xunmix.calls.image_library import image_library
 from xunmix.calls.match import match
+from xunmix.cube.source import Source
 from xunmix.io.library import open_library, write_csv, write_sli
 
 
@@ -41,6 +44,46 @@ class LibraryMethods(Methods):
         """
         spectra = open_library(library) if isinstance(library, str | PathLike) else library
         return match(self._obj, spectra, candidates, max_angle)
+
+    def library(
+        self,
+        zones: Any,
+        by: str = "class",
+        *,
+        size: int = 200,
+        seed: int = 0,
+        variable: str | None = None,
+    ) -> xr.DataArray:
+        """A library of this cube's own pixels, for ``abundances(library, by=)``.
+
+        Parameters
+        ----------
+        zones
+            A GeoDataFrame of polygons or points in any CRS, or its file. Or a map of labels on the
+            cube's pixels, in which 0, NaN and nodata mark no class.
+        by
+            The column that holds the classes, and their coordinate in the library.
+        size
+            The most spectra of a class. They are drawn at random.
+        seed
+            Picks them.
+        variable
+            The cube's name in a Dataset that has several.
+
+        Returns
+        -------
+        xarray.DataArray
+            ``(endmember, band)`` spectra, named by their class and the indices of their pixel.
+
+        Examples
+        --------
+        >>> scene = xunmix.datasets.mixtures(3)
+        >>> purest = scene.abundances.idxmax("endmember")
+        >>> labels = purest.where(scene.abundances.max("endmember") > 0.8)
+        >>> scene.cube.unmix.library(labels, size=5).sizes["endmember"]
+        15
+        """
+        return image_library(Source.of(self._obj, variable), zones, by, size, seed)
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write the endmembers of a result, or a library, with one spectrum in each row.

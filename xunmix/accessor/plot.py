@@ -10,9 +10,12 @@ import xarray as xr
 
 from xunmix.accessor.base import Methods
 from xunmix.errors import require
+from xunmix.result.validation import compared
+from xunmix.schema import require_result
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
     from matplotlib.figure import FigureBase
     from matplotlib.lines import Line2D
 
@@ -213,6 +216,43 @@ class Plots(Methods):
         """
         return _drawing().count(self._obj, ax)
 
+    def validation(self, reference: Any, *, ax: Any = None, colors: Colors = None) -> "list[Axes]":
+        """Draw the mapped against the reference fractions, with a panel for each material.
+
+        Parameters
+        ----------
+        reference : DataArray, GeoDataFrame, DataFrame or path
+            As for :meth:`~xunmix.UnmixAccessor.validate`.
+        ax, colors
+            See :class:`Plots`.
+
+        Returns
+        -------
+        list of Axes
+        """
+        result = require_result(self._obj)
+        return _drawing().agreement(result, compared(result, reference), ax, colors)
+
+    def series(self, dim: str = "time", *, ax: Any = None, colors: Colors = None) -> "list[Line2D]":
+        """Draw each material's share at each step of ``dim``, with any intervals as bands.
+
+        Returns
+        -------
+        list of Line2D
+            One for each endmember.
+        """
+        return _drawing().series(require_result(self._obj), dim, ax, colors)
+
+    def change(self, dim: str = "time", *, ax: Any = None, **style: Any) -> "list[Artist]":
+        """Map each material's gain and loss along ``dim``, in the pixels that changed.
+
+        Returns
+        -------
+        list of Artist
+            An image for each endmember. Further options, such as ``cmap``, go to matplotlib.
+        """
+        return _drawing().changes(require_result(self._obj), dim, ax, **style)
+
     def colors(self) -> dict[str, str]:
         """Each endmember's colour by its name: for your own figures, or to pass as ``colors``."""
         return _drawing().material_colors(self._obj)
@@ -224,7 +264,9 @@ class PlotMethods(Methods):
         """Figures. Call it for an overview, or call one of the methods of :class:`Plots`."""
         return Plots(self._obj)
 
-    def report(self, path: str | PathLike[str], overwrite: bool = False) -> Path:
+    def report(
+        self, path: str | PathLike[str], overwrite: bool = False, *, reference: Any = None
+    ) -> Path:
         """Write one self-contained HTML page: warnings, totals, figures, diagnostics, provenance.
 
         Parameters
@@ -233,6 +275,8 @@ class PlotMethods(Methods):
             The file to write. It appears only once it is complete.
         overwrite : bool
             Replace an earlier xunmix report. No other file is ever replaced.
+        reference : DataArray, GeoDataFrame, DataFrame or path, optional
+            Adds the table and figure of :meth:`validate`.
 
         Returns
         -------
@@ -245,4 +289,4 @@ class PlotMethods(Methods):
         >>> result.unmix.report("kernel.html", overwrite=True).name
         'kernel.html'
         """
-        return _drawing().write_report(self._obj, path, overwrite)
+        return _drawing().write_report(self._obj, path, overwrite, reference)

@@ -12,6 +12,8 @@ from xunmix.cube.pick import Variables, pick_cube
 from xunmix.cube.prepare.background import remove_background
 from xunmix.cube.prepare.masks import clip_cube, mask_cube
 from xunmix.cube.prepare.radiometry import calibrate_cube, to_absorbance
+from xunmix.result.derived import clip_result
+from xunmix.schema import require_result
 
 
 class PrepareMethods(Methods):
@@ -94,7 +96,7 @@ class PrepareMethods(Methods):
         """
         return mask_cube(pick_cube(self._obj, variable), keep)
 
-    def clip(self, geometry: Any, crs: Any = None, *, variable: Variables = None) -> xr.DataArray:
+    def clip(self, geometry: Any, crs: Any = None, *, variable: Variables = None) -> Any:
         """Crop to polygons, and set the pixels whose centres lie outside them to NaN.
 
         Parameters
@@ -109,9 +111,13 @@ class PrepareMethods(Methods):
 
         Returns
         -------
-        xarray.DataArray
-            The cropped cube, lazy if the input is.
+        xarray.DataArray or xarray.Dataset
+            The cropped cube or result, lazy if the input is.
         """
+        if variable is None and {"abundances", "band_used"} <= {
+            *getattr(self._obj, "data_vars", ())
+        }:
+            return clip_result(require_result(self._obj), geometry, crs)
         return clip_cube(pick_cube(self._obj, variable), geometry, crs)
 
     def calibrate(

@@ -10,8 +10,11 @@ from xunmix.calls.abundances import abundances
 from xunmix.calls.options import AbundanceOptions
 from xunmix.cube.source import Source
 from xunmix.result import derived
+from xunmix.result.adjusted import adjust, unadjusted
+from xunmix.result.change import change
 from xunmix.result.summary import Summary, summary
 from xunmix.result.totals import totals
+from xunmix.result.validation import validate
 from xunmix.schema import require_result
 
 
@@ -37,13 +40,16 @@ class ResultMethods(Methods):
         """Each material's share of the valid pixels and, on a map grid, its area in m2.
 
         A posterior adds standard deviations and intervals. They include the error of the
-        endmembers, which all pixels share, and the likeness of neighbours' errors.
+        endmembers, library or adjustment, which all pixels share, and the likeness of
+        neighbours' errors. The areas of a stack are means over its images.
 
         Parameters
         ----------
-        zones : DataArray, array or str, optional
-            A mask of true and false; labels, where NaN and nodata are in no zone; or the name of
-            a dimension, such as ``"time"``, for one zone at each of its steps.
+        zones : DataArray, array, str, GeoDataFrame or list, optional
+            A mask of true and false; labels, where NaN and nodata are in no zone; the name of
+            a dimension, such as ``"time"``, for one zone at each of its steps; or polygons in any
+            CRS, which may overlap and count a pixel by the part that they cover. A list such as
+            ``["time", fields]`` gives every combination.
         interval : float, optional
             The probability within an interval. By default the result's.
         cube : DataArray or Dataset, optional
@@ -62,10 +68,82 @@ class ResultMethods(Methods):
         """
         result = require_result(self._obj)
         if cube is not None:
-            uncertain = "abundances_sd" in result or "endmembers_sd" in result
+            uncertain = "abundances_sd" in unadjusted(result) or "endmembers_draws" in result
             options = AbundanceOptions(None, uncertain, result.attrs.get("interval", 0.9))
             result = abundances(Source.of(cube), result, options)
         return totals(result, zones, interval)
+
+    def validate(self, reference: Any) -> pd.DataFrame:
+        """Compare the fractions with reference ones. ``plot.validation`` draws the same.
+
+        Parameters
+        ----------
+        reference : DataArray, GeoDataFrame, DataFrame or path
+            Fractions from 0 to 1. A DataArray is shaped like ``abundances``, with NaN where it is
+            unknown. A table has a column for each material that was measured, and says where its
+            rows lie by points, polygons, or columns named after the result's dimensions.
+
+        Returns
+        -------
+        DataFrame
+            For each measured material: ``n``, ``bias`` (map minus reference), ``mae``, ``rmse``,
+            ``r2`` about the 1:1 line, and the ``coverage`` of any intervals.
+
+        Examples
+        --------
+        >>> scene = xunmix.datasets.mixtures(3)
+        >>> table = scene.cube.unmix.abundances(scene.endmembers).unmix.validate(scene.abundances)
+        >>> list(table)
+        ['n', 'bias', 'mae', 'rmse', 'r2']
+        """
+        return validate(require_result(self._obj), reference)
+
+    def adjust(self, reference: Any, *, interval: float | None = None) -> xr.Dataset:
+        """Calibrate the maps, their intervals and the totals to reference fractions.
+
+        Fractions stay non-negative and sum to one, and materials that were not measured share
+        what is left. Totals are unbiased if the references were placed at random.
+
+        Parameters
+        ----------
+        reference : DataArray, GeoDataFrame, DataFrame or path
+            As for :meth:`validate`, with at least three values of each measured material.
+        interval : float, optional
+            The probability within an interval. By default the result's.
+
+        Returns
+        -------
+        Dataset
+            A result, lazy if this one is. Applied to another cube, it carries the adjustment.
+
+        Examples
+        --------
+        >>> scene = xunmix.datasets.mixtures(3)
+        >>> result = scene.cube.unmix.abundances(scene.endmembers).unmix.adjust(scene.abundances)
+        >>> bool(abs(result.unmix.validate(scene.abundances).bias).max() < 1e-4)
+        True
+        """
+        return adjust(require_result(self._obj), reference, interval)
+
+    def change(self, dim: str = "time", *, interval: float | None = None) -> xr.Dataset:
+        """The change of the fractions from each step of ``dim`` to the next.
+
+        Errors that come back on every date, such as the endmembers', cancel in the differences.
+
+        Parameters
+        ----------
+        dim : str
+            The dimension of the dates.
+        interval : float, optional
+            The probability within an interval. By default the result's.
+
+        Returns
+        -------
+        Dataset
+            Labelled by the later date, and lazy if the result is: ``difference`` with its ``_sd``,
+            ``_lower`` and ``_upper``, and ``changed``, which is 1 at 1% false alarms.
+        """
+        return change(require_result(self._obj), dim, interval)
 
     def reconstruct(self) -> xr.DataArray:
         """The modelled cube, ``brightness * abundances @ endmembers``. It is always lazy."""

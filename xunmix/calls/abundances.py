@@ -6,12 +6,14 @@ from typing import Any
 import xarray as xr
 
 from xunmix import arguments
-from xunmix.calls import known_spectra, large_library
+from xunmix.calls import classes, known_spectra, large_library
 from xunmix.calls.options import AbundanceOptions
 from xunmix.calls.spatial_prior import check_spatial, has_images
 from xunmix.core.mixing.constraints import FULL
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
+from xunmix.result.adjusted import adjusted_like, unadjusted
+from xunmix.result.derived import with_shade
 from xunmix.result.intact import intact
 from xunmix.result.parameters import is_fit
 from xunmix.spectra.align import align_spectra
@@ -23,15 +25,41 @@ def abundances(
     options: AbundanceOptions,
     by: object = None,
     sparse: bool | None = None,
+    shade: bool | None = None,
 ) -> xr.Dataset:
     _check(options, by, sparse)
-    spectra = intact(spectra) if is_fit(spectra) else spectra
-    keeps_model = is_fit(spectra) and options.constraint is None and options.noise is None
+    is_result = isinstance(spectra, xr.Dataset) and {"endmembers", "band_used"} <= {*spectra}
+    spectra = intact(spectra) if is_result else spectra
+    keeps_model = is_result and options.constraint is None and options.noise is None
     if keeps_model and options.mixing.is_plain and by is None and not sparse:
-        return known_spectra.apply_result(source, spectra, _with_strength(options, spectra, source))
+        result = _apply(source, unadjusted(spectra), options, sparse)
+        result = adjusted_like(result, spectra, options.interval)
+    else:
+        result = _unmix(source, spectra, options, by, sparse)
+    shade = keeps_model and "shade" in spectra if shade is None else arguments.flag("shade", shade)
+    return with_shade(result) if shade else result
+
+
+def _apply(
+    source: Source, result: xr.Dataset, options: AbundanceOptions, sparse: bool | None
+) -> xr.Dataset:
+    """The result's own model on this cube."""
+    if is_fit(result):
+        return known_spectra.apply_result(source, result, _with_strength(options, result, source))
+    if "by" in result.attrs:
+        return classes.apply_classes(source, result, _with_strength(options, result, source))
+    if "sparse_price" in result and sparse is None and not (options.uncertainty or options.spatial):
+        return large_library.apply_sparse(source, result, options)
+    options = replace(options, constraint=result.attrs.get("constraint"))
+    return _unmix(source, result, options, None, sparse)
+
+
+def _unmix(
+    source: Source, spectra: Any, options: AbundanceOptions, by: object, sparse: bool | None
+) -> xr.Dataset:
     aligned = align_spectra(spectra, source.cube, source.layout.band)
     if by is not None:
-        return large_library.by_class(source, aligned, options, by)
+        return classes.by_class(source, aligned, _with_strength(options, None, source), by)
     if sparse is None and not is_fit(spectra):
         n_bands = (aligned.covered & source.good).sum()
         sparse = len(aligned.names) > known_spectra.most_spectra(

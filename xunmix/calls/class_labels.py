@@ -29,7 +29,7 @@ class Grouping(NamedTuple):
         return shared | {"n_spectra": xr.Variable("endmember", np.bincount(self.labels))}
 
     def notes(self, uncertain: bool) -> list[str]:
-        notes = [f"{len(self.labels)} spectra were summed into {len(self.names)} classes."]
+        notes = [f"{len(self.labels)} spectra were grouped into {len(self.names)} classes."]
         lone = [self.names[place] for place in np.flatnonzero(np.bincount(self.labels) == 1)]
         if lone and uncertain:
             notes.append(f"One spectrum cannot show how {lone} vary: intervals may be too narrow.")
@@ -37,7 +37,7 @@ class Grouping(NamedTuple):
 
 
 def group_spectra(aligned: Aligned, by: object) -> Grouping:
-    column = _find_column(list(aligned.coords), by)
+    column = find_column(list(aligned.coords), by, "library")
     texts = ["" if pd.isna(cell) else str(cell).strip() for cell in aligned.coords[column].values]
     blank = [name for name, text in zip(aligned.names, texts, strict=True) if not text]
     if blank:
@@ -54,16 +54,16 @@ def group_spectra(aligned: Aligned, by: object) -> Grouping:
     return Grouping(column, list(names), labels)
 
 
-def _find_column(columns: list[Hashable], by: object) -> Hashable:
+def find_column(columns: list[Hashable], by: object, owner: str) -> Hashable:
     if not isinstance(by, str):
         raise UnmixError(f'by={by!r} is not the name of a column. Pass one, such as by="class".')
     found = [by] if by in columns else [name for name in columns if _folded(name) == _folded(by)]
     if len(found) == 1:
         return found[0]
     if columns:
-        raise UnmixError(f"by={by!r} does not name one of the library's columns: {columns}.")
+        raise UnmixError(f"by={by!r} does not name one of the {owner}'s columns: {columns}.")
     raise UnmixError(
-        f"by={by!r} needs a column of classes, and the library has none. Add one with "
+        f"by={by!r} needs a column of classes, and the {owner} has none. Add one with "
         f'library.assign_coords({{"{by}": ("endmember", [...])}}), or leave by= out.'
     )
 

@@ -1,4 +1,4 @@
-"""The steps of ``abundances`` against a library: by class, or sparse."""
+"""The steps of ``abundances`` against a large library: sparse, and what by= shares."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,72 +6,40 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xunmix.calls.class_labels import group_spectra
 from xunmix.calls.given_noise import given_noise
 from xunmix.calls.known_spectra import MOST_KNOWN, Known, meet_cube
 from xunmix.calls.mixing import require_plain
 from xunmix.calls.options import AbundanceOptions
-from xunmix.core.library.class_errors import learn_errors
-from xunmix.core.library.classes import make_classes
-from xunmix.core.library.library_maps import ClassMaps, SparseMaps
+from xunmix.core.library.library_maps import SparseMaps
 from xunmix.core.library.problem import Library, band_weights
 from xunmix.core.library.pruning import choose_spectra
-from xunmix.core.mixing.constraints import CONSTRAINTS, FULL, SCALED, Constraint
+from xunmix.core.mixing.constraints import CONSTRAINTS, FULL, Constraint
 from xunmix.core.numerics.jit import Array, compilation_notice
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
 from xunmix.result.build import assemble, make_maps
-from xunmix.spectra.align import Aligned
+from xunmix.result.parameters import spectral_variables, stored_constraint
+from xunmix.spectra.align import Aligned, endmember_coords
 
-_CLASS_PIXELS, _SPARSE_PIXELS = 768, 4096
+_SPARSE_PIXELS = 4096
 _SECOND_STEP = "pass the result's .endmembers to abundances() with that argument"
-
-
-def by_class(source: Source, aligned: Aligned, options: AbundanceOptions, by: object) -> xr.Dataset:
-    constraint = _constraint(options, "by=", SCALED, normalised=True)
-    if options.spatial not in (None, 0):
-        raise UnmixError(f"by= has no spatial prior. Leave spatial= out, or {_SECOND_STEP}.")
-    grouping = group_spectra(aligned, by)
-    known, library, noise_sd = _prepare(source, aligned, options, constraint, _CLASS_PIXELS)
-    pixels = known.sample.values[known.sample.n_rare :]
-    uncertain = options.uncertainty is None or bool(options.uncertainty)
-    with compilation_notice():
-        classes = make_classes(
-            library, grouping.labels, pixels, constraint.has_brightness, noise_sd
-        )
-        errors = (
-            learn_errors(classes, pixels, options.interval, options.seed) if uncertain else None
-        )
-    kernel = ClassMaps(classes, errors, constraint, known.sample.used, source.nodata)
-    values = make_maps(source, kernel) | {"endmembers": classes.typical_spectra(pixels)}
-    attrs = _attrs(known, constraint, options) | {"by": str(grouping.column)}
-    attrs |= {"interval": options.interval} if uncertain else {}
-    return assemble(
-        source,
-        known.sample.used,
-        grouping.names,
-        values,
-        attrs,
-        notes=[*known.notes, *grouping.notes(uncertain)],
-        endmember_coords=grouping.coords(aligned),
-    )
 
 
 def sparse(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dataset:
     name = f"Sparse unmixing (sparse=True, and the default past {MOST_KNOWN} spectra or the bands)"
-    constraint = _constraint(options, name, FULL, normalised=False)
+    constraint = library_constraint(options, name, FULL, normalised=False)
     if options.uncertainty or options.spatial not in (None, 0):
         raise UnmixError(
             f"{name} takes no {'uncertainty' if options.uncertainty else 'spatial'}=. Use by= "
             f"for classes, or unmix without it and then {_SECOND_STEP}."
         )
-    known, library, noise_sd = _prepare(source, aligned, options, constraint, _SPARSE_PIXELS)
-    library = library.summing_to_one() if constraint.fixed_sum else library
+    known, library, noise_sd = prepare_library(source, aligned, options, constraint, _SPARSE_PIXELS)
     with compilation_notice():
-        kept, price = choose_spectra(library, known.sample.values, noise_sd, MOST_KNOWN)
-    library = replace(library, spectra=library.spectra[kept])
-    kernel = SparseMaps(library, price, constraint, known.sample.used, source.nodata)
-    values = make_maps(source, kernel) | {"endmembers": library.spectra}
+        kept, price = choose_spectra(
+            library.under(constraint), known.sample.values, noise_sd, MOST_KNOWN
+        )
+    values = {"endmembers": library.spectra[kept], "library_weight": library.weight}
+    values = _with_sparse_maps(source, known, values, price, constraint)
     names = [aligned.names[place] for place in kept]
     coords = {name: coord[kept] for name, coord in aligned.coords.items()}
     note = f"Sparse unmixing kept {len(kept)} of {len(aligned.names)} spectra: {'; '.join(names)}."
@@ -84,14 +52,59 @@ def sparse(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Da
         known.sample.used,
         names,
         values,
-        _attrs(known, constraint, options),
+        library_attrs(known, constraint, options),
         notes=[*known.notes, note],
         cautions=[crowded] if MOST_KNOWN == len(kept) < len(aligned.names) else [],
         endmember_coords=coords,
     )
 
 
-def _constraint(
+def apply_sparse(source: Source, result: xr.Dataset, options: AbundanceOptions) -> xr.Dataset:
+    known, values = meet_result(source, result, options, ("endmembers",), "endmembers")
+    constraint, price = stored_constraint(result, FULL), float(result["sparse_price"])
+    return assemble(
+        source,
+        known.sample.used,
+        known.aligned.names,
+        _with_sparse_maps(source, known, values, price * known.factor**2, constraint),
+        library_attrs(known, constraint, options),
+        notes=known.notes,
+        endmember_coords=known.aligned.coords,
+    )
+
+
+def _with_sparse_maps(
+    source: Source, known: Known, values: dict[str, Any], price: float, constraint: Constraint
+) -> dict[str, Any]:
+    library = Library(values["endmembers"], values["library_weight"]).under(constraint)
+    kernel = SparseMaps(library, price, constraint, known.sample.used, source.nodata)
+    return values | make_maps(source, kernel) | {"sparse_price": price}
+
+
+def meet_result(
+    source: Source,
+    result: xr.Dataset,
+    options: AbundanceOptions,
+    names: tuple[str, ...],
+    library: str,
+) -> tuple[Known, dict[str, Any]]:
+    """A result's band weights and named spectra, on this cube's used bands and in its units.
+
+    The units are settled by the spectra that ``library`` names.
+    """
+    spectral = spectral_variables(result, source, (*names, "library_weight"))
+    covered = np.isfinite(np.vstack(list(spectral.values()))).all(axis=0)
+    if not covered.any():
+        raise UnmixError("The result's bands and the cube's do not overlap. Check the wavelengths.")
+    labels = [str(name) for name in result["endmember"].values]
+    coords = endmember_coords(result["endmembers"])
+    aligned = Aligned(spectral[library], covered, labels, coords, [])
+    known = meet_cube(source, aligned, options.scale, None)
+    values = {name: each.compress(known.sample.used, axis=-1) for name, each in spectral.items()}
+    return known, values | {name: values[name] * known.factor for name in names if name in values}
+
+
+def library_constraint(
     options: AbundanceOptions, job: str, default: Constraint, normalised: bool
 ) -> Constraint:
     """The solver for libraries needs abundances that are non-negative, and classes a sum of one."""
@@ -108,7 +121,7 @@ def _constraint(
     return constraint
 
 
-def _prepare(
+def prepare_library(
     source: Source,
     aligned: Aligned,
     options: AbundanceOptions,
@@ -147,6 +160,8 @@ def _require_light(names: list[str], spectra: Array, constraint: Constraint) -> 
         )
 
 
-def _attrs(known: Known, constraint: Constraint, options: AbundanceOptions) -> dict[str, Any]:
+def library_attrs(
+    known: Known, constraint: Constraint, options: AbundanceOptions
+) -> dict[str, Any]:
     attrs = {"method": "abundances", "constraint": constraint.name, "scale": float(known.factor)}
     return attrs | {"seed": int(options.seed), "input_fingerprint": known.sample.fingerprint}

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from importlib import resources
@@ -18,6 +19,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from xunmix.cube.georef import find_crs
 from xunmix.errors import UnmixError, require
 from xunmix.plot import report_text
+from xunmix.plot.agreement import agreement
+from xunmix.plot.dates import changes, series
 from xunmix.plot.maps import draw_layers, largest, layers_of, map_names
 from xunmix.plot.materials import materials, with_endmembers
 from xunmix.plot.overview import MOST_MAPS, TOP_HEIGHT, spectra_and_simplex
@@ -27,10 +30,11 @@ from xunmix.plot.trace import has_trace, trace
 from xunmix.plot.view import view_of
 from xunmix.result.summary import summary
 from xunmix.result.totals import totals
+from xunmix.result.validation import compared, scores
 from xunmix.tiles.progress import compute
 from xunmix.version import __version__
 
-_FIT_MAPS = ("rmse", "brightness", "unexplained")
+_FIT_MAPS = ("rmse", "brightness", "shade", "unexplained")
 _MOST_LOADED = 64 * 2**20
 _DPI = 110
 
@@ -43,7 +47,7 @@ class Picture(NamedTuple):
 
 
 def write_report(
-    obj: xr.Dataset | xr.DataArray, path: str | PathLike[str], overwrite: bool
+    obj: xr.Dataset | xr.DataArray, path: str | PathLike[str], overwrite: bool, reference: Any
 ) -> Path:
     result = with_endmembers(obj, "abundances", "endmembers", "band_used")
     page = check_page(path, overwrite)
@@ -51,11 +55,11 @@ def write_report(
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     if result.nbytes <= _MOST_LOADED:  # the totals and the maps then share one pass
         (result,) = compute(result, description="Mapping")
-    save_page(page, jinja.from_string(template).render(_contents(result)), overwrite)
+    save_page(page, jinja.from_string(template).render(_contents(result, reference)), overwrite)
     return page
 
 
-def _contents(result: xr.Dataset) -> dict[str, Any]:
+def _contents(result: xr.Dataset, reference: Any) -> dict[str, Any]:
     facts = summary(result)
     return {
         "signature": SIGNATURE,
@@ -66,8 +70,31 @@ def _contents(result: xr.Dataset) -> dict[str, Any]:
         "matches": _matches(result),
         "pictures": list(_pictures(result)),
         "provenance": _provenance(result),
+        "adjustment": _adjustment(result),
         **_totals(result),
+        **({} if reference is None else _validation(result, reference)),
     }
+
+
+def _validation(result: xr.Dataset, reference: Any) -> dict[str, Any]:
+    pairs = compared(result, reference)
+    draw = partial(agreement, result, pairs)
+    return {
+        "validation": report_text.table(scores(pairs)),
+        "validation_notes": pairs.notes,
+        "agreement": _picture("Validation", report_text.CAPTIONS["validation"], draw),
+    }
+
+
+def _adjustment(result: xr.Dataset) -> report_text.Table | None:
+    if not {"adjust_count", "abundances_unadjusted"} <= {*result}:
+        return None
+    before = result[["abundances_unadjusted"]].rename(abundances_unadjusted="abundances")
+    columns = {
+        "adjust_count": result["adjust_count"].values,
+        "share_before": totals(before, None, None)["share"].to_numpy(),
+    }
+    return report_text.table(pd.DataFrame(columns))
 
 
 def _totals(result: xr.Dataset) -> dict[str, Any]:
@@ -109,6 +136,10 @@ def _pictures(result: xr.Dataset) -> Iterator[Picture]:
             )
             layers = layers_of(result, view, names, shown)
             yield _picture(title, caption, partial(draw_layers, view, layers))
+    if result["abundances"].sizes.get("time", 0) > 1:
+        for title, draw in (("Series", series), ("Change", changes)):
+            with suppress(UnmixError):  # Not every result has them, and the rest is still of use.
+                yield _picture(title, report_text.CAPTIONS[title], partial(draw, result, "time"))
     if has_trace(result):
         caption = report_text.CAPTIONS["objective" if "objective" in result else "chains"]
         yield _picture("Convergence", caption + some, partial(trace, result, only=shown))

@@ -16,6 +16,12 @@ CAPTIONS = {
     "rmse": "rmse is what the fit leaves, in the cube's units. Shapes in it point to a missing "
     "material.",
     "brightness": "brightness is a pixel's light over that of its mix, as shade and slope set it.",
+    "Series": "Each material's share of the pixels that are valid on each date.",
+    "Change": "The gain (green) and loss (brown) of each material since the date before, in the "
+    "pixels that changed by more than chance allows in 1 of 100.",
+    "shade": "shade is the share of the light that a pixel lacks.",
+    "validation": "Each reference against the map. Points on the line agree, and any bars are the "
+    "map's intervals. References that a result was adjusted to flatter it.",
     "unexplained": "unexplained is 1 where no mix of these materials fits the pixel.",
     "chains": "Each chain's draws of a spectrum, along the direction in which it is least certain. "
     "Chains that have converged overlap and do not drift. Widening can hide a drift from the eye, "
@@ -38,6 +44,14 @@ _COLUMNS = {
     "ess": ("ESS", f"The worth of the draws in independent ones. It should be over {LEAST_ESS}."),
     "widening": ("Widening", "How much wider intervals were made, for an imperfect model."),
     "match_angle": ("Match (°)", "The spectral angle to the library spectrum of this name."),
+    "n": ("References", ""),
+    "bias": ("Bias", "The mean of map minus reference."),
+    "mae": ("MAE", "The mean absolute error of the fractions."),
+    "rmse": ("RMSE", ""),
+    "r2": ("R²", "The share of the reference's variance that the map explains, as it stands."),
+    "coverage": ("Coverage", "The share of references that lie within the map's intervals."),
+    "adjust_count": ("References", "A material with none takes what the others leave."),
+    "share_before": ("Share before adjusting", ""),
     "candidates": ("Closest library spectra, with their angles", ""),
 }
 
@@ -73,8 +87,8 @@ def _cell(column: str, value: Any) -> str:
         return value
     if np.isnan(value):
         return "none"
-    if column.startswith(("share", "absent")):
+    if column.startswith(("share", "absent", "coverage")):
         return f"{value:.2%}"
     if column == "ess" or abs(value) >= 1000:
         return f"{value:,.0f}"
-    return f"{value:.3f}" if column == "rhat" else f"{value:.4g}"
+    return f"{value:.3f}" if column in ("rhat", "bias", "mae", "rmse", "r2") else f"{value:.4g}"

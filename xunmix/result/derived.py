@@ -1,9 +1,12 @@
 """What follows from a result with no further look at the cube."""
 
+from typing import Any
+
 import xarray as xr
 
 from xunmix import schema
 from xunmix.core.mixing.laws import LINEAR
+from xunmix.cube.prepare.masks import clip_window
 from xunmix.errors import UnmixError
 from xunmix.result.intact import intact
 from xunmix.result.parameters import stored_law
@@ -15,7 +18,7 @@ def reconstruct(result: xr.Dataset) -> xr.DataArray:
     """The modelled cube, as a lazy array."""
     result = intact(result, "abundances", "endmembers")
     scaled_abundances, spectra = (
-        result["abundances"],
+        result.get("abundances_unadjusted", result["abundances"]),
         result["endmembers"].compute().astype("float32"),
     )
     if "brightness" in result.data_vars:
@@ -47,6 +50,26 @@ def reconstruct(result: xr.Dataset) -> xr.DataArray:
 
 def _product(maps: xr.DataArray, spectra: xr.DataArray, dim: str, chunks: dict) -> xr.DataArray:
     return xr.dot(maps.chunk(chunks | {dim: -1}), spectra.chunk(), dim=dim)
+
+
+def with_shade(result: xr.Dataset) -> xr.Dataset:
+    """With the map ``shade``: the fraction that a black endmember would take beside the others."""
+    if "brightness" not in result:
+        raise UnmixError(
+            'shade=True needs a free brightness. Pass constraint="scaled", or leave shade out.'
+        )
+    shade = (1 - result["brightness"].variable).clip(0, 1)
+    shade.attrs = result["brightness"].attrs | {"long_name": schema.VARIABLES["shade"].description}
+    return result.assign(shade=shade)
+
+
+def clip_result(result: xr.Dataset, geometry: Any, crs: Any) -> xr.Dataset:
+    """Cropped to polygons, with NaN outside them in the maps alone."""
+    result = intact(result, "abundances")
+    window, inside = clip_window(result["abundances"].isel(endmember=0, drop=True), geometry, crs)
+    result = result.isel(window)
+    maps = {name: each.variable for name, each in result.items() if {*window} <= {*each.dims}}
+    return result.assign({name: each.where(inside) for name, each in maps.items()})
 
 
 def draws(result: xr.Dataset) -> xr.Dataset:

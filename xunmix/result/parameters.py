@@ -21,6 +21,15 @@ from xunmix.spectra.align import on_bands
 
 _SHOWN_PIXELS = 2000
 _APPLIED_DRAWS = 200  # of each chain
+_SPECTRAL = (
+    "endmembers",
+    "noise_sd",
+    "noise_patterns",
+    "fit_patterns",
+    "endmembers_draws",
+    "nuisance_basis",
+    "band_weight",
+)
 
 
 def model_variables(fitted: FittedModel, pixels: Array) -> dict[str, Any]:
@@ -87,7 +96,9 @@ def is_fit(spectra: object) -> bool:
     return isinstance(spectra, xr.Dataset) and {"endmembers", "face_weight"} <= {*spectra}
 
 
-def spectral_variables(result: xr.Dataset, source: Source) -> dict[str, Array]:
+def spectral_variables(
+    result: xr.Dataset, source: Source, names: tuple[str, ...] = _SPECTRAL
+) -> dict[str, Array]:
     """The spectra that a result's model is made of, on the cube's bands; NaN where they end."""
     whole = result.attrs.get("n_endmembers", result.sizes["endmember"])
     if result.sizes["endmember"] != whole:
@@ -98,14 +109,6 @@ def spectral_variables(result: xr.Dataset, source: Source) -> dict[str, Array]:
     band = schema.band_dim(result)
     if "draw" in result.dims:
         result = result.isel(draw=slice(None, None, -(-result.sizes["draw"] // _APPLIED_DRAWS)))
-    names: tuple[str, ...] = (
-        "endmembers",
-        "noise_sd",
-        "noise_patterns",
-        "fit_patterns",
-        "endmembers_draws",
-    )
-    names += ("nuisance_basis", "band_weight")
     ordered = ("chain", "draw", "endmember", ..., band)
     arrays = {n: result[n].transpose(*ordered, missing_dims="ignore") for n in names if n in result}
     return {name: _resampled(array, band, source) for name, array in arrays.items()}

@@ -8,17 +8,18 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri
 
 from xunmix import arguments, schema
-from xunmix.core.maps.zone_sums import Sums, shift_of_totals, sum_zones
+from xunmix.core.adjustment import reach_of
+from xunmix.core.maps.zone_sums import MERGED_AT_ONCE, Members, Sums, shared_variance, sum_zones
 from xunmix.core.mixing.constraints import NONNEGATIVE
 from xunmix.core.numerics.jit import Array
+from xunmix.cube.footprints import Footprints
 from xunmix.cube.georef import pixel_area
 from xunmix.errors import UnmixError
 from xunmix.result.intact import intact
 from xunmix.result.parameters import stored_constraint, stored_space
-from xunmix.result.zones import zone_codes
+from xunmix.result.zones import Zones
 from xunmix.tiles.progress import compute
 
 
@@ -31,50 +32,53 @@ def totals(result: xr.Dataset, zones: Any, interval: float | None) -> pd.DataFra
     )
     abundances = result["abundances"].transpose(..., "endmember")
     pixel = abundances.isel(endmember=0, drop=True)
-    codes, labels = zone_codes(zones, pixel)
+    parts = Zones.of(zones, pixel, result)
     area = pixel_area(result) if pixel.ndim > 1 else None
-    sums = _sums(result, abundances, codes, xr.DataArray(area[0] if area else 1.0), len(labels))
+    sums = _sums(result, abundances, parts, xr.DataArray(area[0] if area else 1.0))
     if not sums.weight.any():
         raise UnmixError("No valid pixel lies in these zones. Check the mask and its coordinates.")
     columns = {"share": sums.total}
     if "abundances_sd" in result:
         columns |= _spread(result, sums, level)
-    weight = np.where(sums.weight > 0, sums.weight, np.nan)[:, None]
-    table = {name: values / weight for name, values in columns.items()}
-    if area:
-        table |= {name.replace("share", "area_m2"): values for name, values in columns.items()}
-    table["pixels"] = np.broadcast_to(sums.count[:, None], sums.total.shape).astype(int)
-    index = pd.MultiIndex.from_product(
-        [labels, result["endmember"].values], names=["zone", "endmember"]
-    )
-    frame = pd.DataFrame({name: values.ravel() for name, values in table.items()}, index)
+
+    def on_all_zones(values: Array, blank: float = 0.0) -> Array:
+        full = np.full((parts.count, sums.total.shape[1]), blank)
+        full[sums.zones] = values
+        return full
+
+    weight = on_all_zones(sums.weight[:, None], np.nan)
+    table = {name: on_all_zones(values) / weight for name, values in columns.items()}
+    if area:  # The images of a stack show the same ground, so their areas are averaged.
+        images = parts.images(pixel)[:, None]
+        for name, values in columns.items():
+            table[name.replace("share", "area_m2")] = on_all_zones(values) / images
+    table["pixels"] = on_all_zones(sums.count[:, None]).astype(int)
+    frame = parts.frame(table, result["endmember"].values)
     return frame.droplevel("zone") if zones is None else frame
 
 
-def _sums(
-    result: xr.Dataset,
-    abundances: xr.DataArray,
-    codes: xr.DataArray,
-    area: xr.DataArray,
-    count: int,
-) -> Sums:
+def _sums(result: xr.Dataset, abundances: xr.DataArray, zones: Zones, area: xr.DataArray) -> Sums:
     """The zones' sums over all pixels: at once in memory, or tile by tile in dask."""
-    names = [name for name in ("abundances_sd", "presence") if name in result]
-    maps = [
-        result[name].variable.transpose(*abundances.dims).data for name in ["abundances", *names]
-    ]
+    dims = (*zones.dims, "endmember")
+    names = ["abundances", *(name for name in ("abundances_sd", "presence") if name in result)]
+    maps = [result[name].variable.transpose(*dims).data for name in names]
     # Codes and areas keep their own small shapes until a tile is added up.
-    small = [each.variable.set_dims(abundances.dims).data for each in (codes, area)]
-    respond = "endmembers_draws" in result and "abundances_sd" in result
+    small = [each.variable.set_dims(dims).data for each in (zones.codes, area)]
+    respond = has_shared_endmembers(result) and "endmembers_draws" in result
     if abundances.chunks is None:
-        return _sum_tile(count, respond, *map(np.asarray, [*small, *maps]))
+        return _sum_tile(zones.fields, respond, *map(np.asarray, [*small, *maps]))
     chunks = maps[0].chunks[:-1]
     blocks = np.broadcast_arrays(*(_tiles(each, chunks) for each in [*small, *maps]))
+    fields = {} if zones.fields is None else zones.fields.by_tile(*chunks[-2:])
     parts = [
-        dask.delayed(_sum_tile)(count, respond, *each)
-        for each in zip(*(each.flat for each in blocks), strict=True)
+        dask.delayed(_sum_tile)(fields.get(place[-3:-1]), respond, *(b[place] for b in blocks))
+        for place in np.ndindex(blocks[0].shape)
+        if zones.fields is None or place[-3:-1] in fields
     ]
-    return compute(dask.delayed(Sums.merged)(parts), description="Adding up")[0]
+    while len(parts) > 1:
+        starts = range(0, len(parts), MERGED_AT_ONCE)
+        parts = [dask.delayed(Sums.merged)(parts[at : at + MERGED_AT_ONCE]) for at in starts]
+    return compute(parts[0], description="Adding up")[0]
 
 
 def _tiles(values: Any, chunks: tuple[tuple[int, ...], ...]) -> Array:
@@ -84,21 +88,46 @@ def _tiles(values: Any, chunks: tuple[tuple[int, ...], ...]) -> Array:
     return tiled((*own, -1)).to_delayed(optimize_graph=False)
 
 
-def _sum_tile(count: int, respond: bool, codes: Array, area: Array, *maps: Array) -> Sums:
-    shape = (*maps[0].shape[:-1], 1)
-    return sum_zones(count, respond, *(np.broadcast_to(a, shape) for a in (codes, area)), *maps)
+def _sum_tile(
+    fields: Footprints | None, respond: bool, codes: Array, area: Array, *maps: Array
+) -> Sums:
+    shape = maps[0].shape[:-1]
+    codes, area = (np.broadcast_to(each[..., 0], shape) for each in (codes, area))
+    if fields is None:
+        return sum_zones(Members(codes.ravel(), area.ravel()), respond, *maps)
+    parts = []
+    for image in np.ndindex(shape[:-2]):
+        own, areas = (each[image][fields.rows, fields.columns] for each in (codes, area))
+        zones = np.where(own < 0, -1, own.astype(np.int64) * fields.n_features + fields.features)
+        members = Members(zones, areas * fields.cover, fields.rows * shape[-1] + fields.columns)
+        parts.append(sum_zones(members, respond, *(each[image] for each in maps)))
+    return Sums.merged(parts)
+
+
+def has_shared_endmembers(result: xr.Dataset) -> bool:
+    """Whether the error that pixels share is that of the endmembers' draws."""
+    sampled = "endmembers_draws" in result or result.attrs.get("method") == "sample"
+    return sampled and "abundances_sd" in result and "adjust_shared" not in result
 
 
 def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
     """(zone, endmember) standard deviations and bounds of the totals.
 
-    The pixels' own errors partly cancel in a sum. The endmembers' error is shared, and does not.
+    The pixels' own errors partly cancel in a sum. That of the endmembers, of a library or of an
+    adjustment is shared, and does not.
     """
     alike = np.minimum(float(result.get("correlated_pixels", 1.0)), np.maximum(sums.count, 1))
     variance = sums.variance * alike[:, None]
-    if "endmembers_draws" in result or result.attrs.get("method") == "sample":
-        variance += shift_of_totals(sums, _whitened_draws(result)).var(axis=0)
-    sd, reach = np.sqrt(variance), ndtri(0.5 + level / 2)
+    if has_shared_endmembers(result):
+        variance += shared_variance(sums, whitened_draws(result))
+    elif "adjust_shared" in result:
+        variance += np.square(result["adjust_shared"].values * sums.spread)
+    elif "shared_error" in result:
+        floor = float(result["shared_floor"]) * sums.weight[:, None]
+        own = np.maximum(sums.spread**2 - floor**2, 0)
+        variance += result["shared_error"].values ** 2 * own + floor**2
+    sd = np.sqrt(variance)
+    reach = reach_of(level, result["adjust_count"].values if "adjust_count" in result else None)
     constraint = stored_constraint(result, NONNEGATIVE)
     bounded = constraint.nonnegative
     most = sums.weight[:, None] if bounded and constraint.normalised else np.inf
@@ -109,7 +138,7 @@ def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
     }
 
 
-def _whitened_draws(result: xr.Dataset) -> Array:
+def whitened_draws(result: xr.Dataset) -> Array:
     """The endmembers' draws in units of the noise, as (draw, endmember, used band).
 
     A result that lost some is refused, since its interval would be too narrow.

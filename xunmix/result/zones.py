@@ -1,5 +1,8 @@
-"""A user's mask or map of zones, as a code for each pixel."""
+"""A user's masks, maps of zones and polygons, as a code for each pixel."""
 
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,9 +10,88 @@ import pandas as pd
 import xarray as xr
 
 from xunmix.cube.align_pixels import on_pixels_of
+from xunmix.cube.dims import find_axes
+from xunmix.cube.footprints import Footprints, footprints, is_vector, map_axes, read_vector
 from xunmix.errors import UnmixError
 
 MOST_ZONES = 10_000
+_MOST_COMBINED = 10**7
+
+
+@dataclass(frozen=True)
+class Zones:
+    """Every combination of some kinds of zone. Any polygons vary fastest in a zone's code."""
+
+    codes: xr.DataArray  # of all kinds but the polygons; broadcasts against the map
+    fields: Footprints | None
+    levels: list[pd.Index]  # the labels of each kind, the polygons' last
+    order: list[int]  # of the levels, as the user listed them
+    dims: tuple[Hashable, ...]  # of the map, with y and x last if there are polygons
+
+    @classmethod
+    def of(cls, zones: Any, pixel: xr.DataArray, result: xr.Dataset) -> "Zones":
+        kinds = list(zones) if _lists_kinds(zones, pixel) else [zones]
+        order = sorted(range(len(kinds)), key=lambda place: is_vector(kinds[place]))
+        codes, fields, dims = xr.DataArray(0), None, pixel.dims
+        levels: list[pd.Index] = []
+        for place in order:
+            kind = kinds[place]
+            name = "zone" if len(kinds) == 1 or not isinstance(kind, str) else kind
+            name = name if all(each.name != name for each in levels) else f"{name}_{place}"
+            if not is_vector(kind):
+                own, labels = zone_codes(kind, pixel)
+                own = xr.DataArray(own.variable)
+                both = codes.astype(np.int32) * len(labels) + own
+                codes = both.where((codes >= 0) & (own >= 0), -1) if levels else own
+            elif fields is None:
+                frame = read_vector(kind)
+                fields, labels = footprints(frame, result), frame.index.to_flat_index()
+                dims = pixel.transpose(..., *map_axes(result)).dims
+            else:
+                raise UnmixError("Pass one set of polygons. geopandas.overlay combines two.")
+            levels.append(pd.Index(labels, name=name, tupleize_cols=False))
+        if (count := math.prod(map(len, levels))) > _MOST_COMBINED:
+            raise UnmixError(f"The zones make {count} combinations. Add up fewer at a time.")
+        return cls(codes, fields, levels, list(np.argsort(order)), dims)
+
+    @property
+    def count(self) -> int:
+        return math.prod(map(len, self.levels))
+
+    def images(self, pixel: xr.DataArray) -> np.ndarray:
+        """(zone,) how many images of a stack each zone reaches into."""
+        stacked = [dim for dim in pixel.dims if dim not in find_axes(pixel, pixel.dims)]
+        own = [dim for dim in stacked if dim in self.codes.dims]
+        n_fields = 1 if self.fields is None else self.fields.n_features
+        codes = self.codes.transpose(*own, ...).values
+        counts = np.zeros(self.count // n_fields + 1)  # the last is for the code -1
+        for image in codes.reshape(math.prod(codes.shape[: len(own)]), -1):
+            counts[pd.unique(image)] += 1
+        others = math.prod(pixel.sizes[dim] for dim in stacked if dim not in own)
+        return np.repeat(np.maximum(counts[:-1], 1) * others, n_fields)
+
+    def frame(self, table: dict[str, np.ndarray], names: np.ndarray) -> pd.DataFrame:
+        """A row for each zone and endmember, from (zone, endmember) columns."""
+        shape, axes = [*map(len, self.levels), len(names)], [*self.order, len(self.order)]
+        levels = [*(self.levels[place] for place in self.order), pd.Index(names, name="endmember")]
+        columns = {
+            name: each.reshape(shape).transpose(axes).ravel() for name, each in table.items()
+        }
+        return pd.DataFrame(columns, pd.MultiIndex.from_product(levels))
+
+
+def _lists_kinds(zones: Any, pixel: xr.DataArray) -> bool:
+    """Whether this is a list such as ``["time", fields]``, and no list of each pixel's label."""
+    return (
+        isinstance(zones, list | tuple)
+        and len(zones) > 0
+        and all(
+            kind in {*pixel.dims, *pixel.coords}
+            if isinstance(kind, str)
+            else isinstance(kind, xr.DataArray) or is_vector(kind)
+            for kind in zones
+        )
+    )
 
 
 def zone_codes(zones: Any, pixel: xr.DataArray) -> tuple[xr.DataArray, list]:

@@ -1,4 +1,4 @@
-"""The map kernels of class unmixing and of sparse unmixing.
+"""The map kernels that solve for each pixel's best mix of a library's spectra.
 
 They work on whole spectra in float64: among near-equal spectra, the rounding of a projection would
 let the memory layout decide which is chosen.
@@ -6,8 +6,6 @@ let the memory layout decide which is chosen.
 
 import numpy as np
 
-from xunmix.core.library.class_errors import ClassErrors
-from xunmix.core.library.classes import Classes
 from xunmix.core.library.problem import Library, normalised
 from xunmix.core.mixing.constraints import Constraint
 from xunmix.core.numerics.active_set import solve_sparse
@@ -15,10 +13,8 @@ from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import sparse_product, squared_lengths
 from xunmix.core.pixels.projection import Projector
 
-_SPREADS = ("abundances_sd", "abundances_lower", "abundances_upper")
 
-
-class _LibraryMaps:
+class LibraryMaps:
     strip_pixels = 1024
 
     def __init__(
@@ -46,37 +42,20 @@ class _LibraryMaps:
         scaled_abundances, maps = self.solve(pixels)
         pixels -= sparse_product(scaled_abundances, self.library.spectra)
         maps["rmse"] = np.sqrt(squared_lengths(pixels) / len(self.bands))
-        rows = np.concatenate([np.atleast_2d(maps[name].T) for name in self.layers])
-        out = np.full((len(rows), len(valid)), np.nan, np.float32)
-        out[:, valid] = rows
-        return out
+        return stacked(maps, self.layers, valid)
 
 
-class ClassMaps(_LibraryMaps):
-    """Class abundances and brightness; with ``errors``, their sd and interval too."""
-
-    def __init__(
-        self,
-        classes: Classes,
-        errors: ClassErrors | None,
-        constraint: Constraint,
-        used: Array,
-        nodata: tuple[float, ...],
-    ) -> None:
-        k = classes.membership.shape[1]
-        super().__init__(classes.library, k, constraint, used, nodata)
-        self.classes, self.errors = classes, errors
-        self.layers |= {} if errors is None else dict.fromkeys(_SPREADS, k)
-
-    def solve(self, pixels: Array) -> tuple[Array, dict[str, Array]]:
-        scaled_abundances, fit = self.classes.solve(pixels)
-        maps = {"abundances": fit.abundances, "brightness": fit.brightness}
-        if self.errors is not None:
-            maps |= zip(_SPREADS, self.errors.spreads(fit), strict=True)
-        return scaled_abundances, maps
+def stacked(maps: dict[str, Array], layers: dict[str, int | None], valid: Array) -> Array:
+    """A kernel's (layer, pixel) output, from (valid pixel, ...) maps."""
+    rows = np.concatenate([np.atleast_2d(maps[name].T) for name in layers], dtype=np.float32)
+    if valid.all():
+        return rows
+    out = np.full((len(rows), len(valid)), np.nan, np.float32)
+    out[:, valid] = rows
+    return out
 
 
-class SparseMaps(_LibraryMaps):
+class SparseMaps(LibraryMaps):
     """The best mix of those spectra that lower a pixel's misfit by ``price``."""
 
     def __init__(

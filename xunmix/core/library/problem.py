@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from xunmix.core.mixing.constraints import Constraint
 from xunmix.core.noise.bands import band_noise
 from xunmix.core.numerics.active_set import solve_few
 from xunmix.core.numerics.jit import Array
@@ -32,7 +33,10 @@ class Library:
     def gram(self) -> Array:
         return self.whitened @ self.whitened.T + self.firmness
 
-    def summing_to_one(self) -> "Library":
+    def under(self, constraint: Constraint) -> "Library":
+        """With the sum held at one, if the constraint fixes it."""
+        if not constraint.fixed_sum:
+            return self
         return replace(
             self, firmness=_FIRM * float(squared_lengths(self.whitened).mean()), total=1.0
         )

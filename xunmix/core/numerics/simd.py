@@ -106,6 +106,7 @@ def _lane_by_lane(operation: Callable[[Any, Any, Any], Any]) -> Any:
 # Sums may fuse with products but keep their order, so a lane's result depends on its values alone.
 plus = _lane_by_lane(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
 times = _lane_by_lane(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+over = _lane_by_lane(lambda builder, a, b: builder.fdiv(a, b))
 lower = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 higher = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 

@@ -43,6 +43,12 @@ def clip_cube(cube: xr.DataArray, geometry: Any, crs: Any = None) -> xr.DataArra
 
     ``rio.clip`` takes no swath, and misplaces a rotated grid that was already cropped.
     """
+    window, inside = clip_window(cube, geometry, crs)
+    return blank_outside(cube.isel(window), inside)
+
+
+def clip_window(cube: xr.DataArray, geometry: Any, crs: Any) -> tuple[dict, xr.Variable]:
+    """The slices of y and x that hold the polygons, and the mask of the pixels inside them."""
     polygons, stated_crs = read_polygons(geometry)
     y, x = find_map_dims(cube)
     inside = _inside(cube, y, x, polygons, stated_crs if crs is None else crs)
@@ -53,7 +59,7 @@ def clip_cube(cube: xr.DataArray, geometry: Any, crs: Any = None) -> xr.DataArra
         )
     rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
     window = {y: slice(rows[0], rows[-1] + 1), x: slice(columns[0], columns[-1] + 1)}
-    return blank_outside(cube.isel(window), xr.Variable((y, x), inside).isel(window))
+    return window, xr.Variable((y, x), inside).isel(window)
 
 
 def _labelled_mask(keep: Any, cube: xr.DataArray, dims: tuple[Hashable, ...]) -> xr.DataArray:

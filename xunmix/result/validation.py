@@ -1,0 +1,39 @@
+"""How well a result agrees with reference fractions."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xunmix.result.intact import intact
+from xunmix.result.reference import Pairs, pair_with
+
+BOUNDS = ("abundances_lower", "abundances_upper")
+_ROUNDING = 1e-6  # of float32 bounds
+
+
+def compared(result: xr.Dataset, reference: Any) -> Pairs:
+    result = intact(result, "abundances")
+    return pair_with(result, reference, ["abundances", *(n for n in BOUNDS if n in result)])
+
+
+def scores(pairs: Pairs) -> pd.DataFrame:
+    """A row for each endmember. One that was not measured has ``n`` of zero."""
+    known = pd.DataFrame(pairs.known, columns=pd.Index(pairs.names, name="endmember"))
+    errors, variance = pairs.maps["abundances"] - known, known.var(ddof=0)
+    columns = {"n": known.count(), "bias": errors.mean(), "mae": errors.abs().mean()}
+    columns["rmse"] = np.sqrt((errors**2).mean())
+    columns["r2"] = 1 - (errors**2).mean() / variance.where(variance > 0)
+    if set(BOUNDS) <= set(pairs.maps):
+        lower, upper = (pairs.maps[name] for name in BOUNDS)
+        held = (known >= lower - _ROUNDING) & (known <= upper + _ROUNDING)
+        columns["coverage"] = held.astype(float).where(known.notna()).mean()
+    table = pd.DataFrame(columns)
+    table.attrs["notes"] = pairs.notes
+    return table
+
+
+def validate(result: xr.Dataset, reference: Any) -> pd.DataFrame:
+    table = scores(compared(result, reference))
+    return table[table["n"] > 0]
