@@ -176,13 +176,12 @@ def test_header_and_data_paths_give_the_same_cube(tmp_path, name):
         ("interleave = bil", "", "bsq, bil or bip"),
         ("data type = 4", "data type = 6", "real types"),
         ("byte order = 0", "byte order = 2", "0 or 1"),
-        ("450.5", "450,5", "5 values where 4"),
         ("450.5", "blue", "must be numbers"),
         ("}", "", "never closed"),
         ("wavelength", "\u200bwavelength", "invisible"),
-        ("}", "}\nfile compression = 1", "gunzip"),
+        ("}", "}\nfile compression = 1", "Not a gzipped file"),
         ("}", "}\nfile type = ENVI Spectral Library", "open_library"),
-        ("}", "}\nmajor frame offsets = {8, 0}", "not supported"),
+        ("}", "}\nminor frame offsets = {8, 0}", "not supported"),
         ("}", "}\nreflectance scale factor = 0", "scale factor"),
         ("}", "}\nmap info = {UTM, 1, 1, east, 0, 1, 1}", "map info"),
         ("}", "}\nmap info = {UTM}", "pixel size"),
@@ -266,7 +265,7 @@ def test_any_text_parses_or_is_refused(text):
         assert all(key == key.lower().strip() for key in header)
 
 
-@pytest.mark.filterwarnings("ignore:.*The rest is ignored")
+@pytest.mark.filterwarnings("ignore:.*is ignored")
 def test_a_damaged_header_gives_the_right_values_or_an_error(tmp_path):
     extra = f"{IN_NM}\nbbl = {{1, 1, 0, 1}}\nmap info = {{Arbitrary, 1, 1, 10, 20, 2, 2}}"
     header = write_envi(tmp_path, counts("i2"), extra=extra)

@@ -203,7 +203,7 @@ def test_options_settle_what_a_file_leaves_open(read):
         (ROWS.replace("400", "#REF!"), "column 2: '#REF!' heads numbers"),
         ("id,wavelength,value\n1,400,1\n1,500,2\n2,400,3\n2,500,4\n3,400,5\n3,500,6", "Pivot"),
         ("wl,a,wl,b\n400,1,405,2\n500,3,505,4", "second column of wavelengths"),
-        ("name,red,green\nsand,1,2", "wavelengths or band numbers"),
+        ("name,iron,clay\nsand,1,2", "wavelengths or band numbers"),
     ],
 )
 def test_refusals_name_the_file_and_the_place(read, text, message):

@@ -9,7 +9,7 @@ import xarray as xr
 from xunmix.accessor.base import Methods
 from xunmix.cube.prepare.ortho import orthorectify
 from xunmix.cube.stackstac import with_plain_labels
-from xunmix.io.cube.emit import read_lookup_table
+from xunmix.io.cube.lookup_table import read_lookup_table
 from xunmix.io.to_geotiff import write_geotiff
 
 
@@ -49,14 +49,14 @@ class GeoreferencedMethods(Methods):
         )
 
     def orthorectify(self, source: str | PathLike[str]) -> xr.DataArray | xr.Dataset:
-        """Put the maps of an EMIT swath on the scene's latitude and longitude grid.
+        """Put the maps of an EMIT or AVIRIS swath on the scene's map grid.
 
         Unmix first: the grid repeats some pixels and skips others, which would bias a fit.
 
         Parameters
         ----------
         source : str or path
-            Any EMIT netCDF file of the scene, for its geometry lookup table.
+            A netCDF file of the scene, for its geometry lookup table.
 
         Returns
         -------

@@ -176,6 +176,7 @@ class PrepareMethods(Methods):
         background: str = "auto",
         min_pixels: int = 10,
         fill_holes: bool = False,
+        split: bool = True,
         variable: Variables = None,
     ) -> xr.DataArray:
         """Separate objects from a plain background by their mean over the good bands.
@@ -192,6 +193,8 @@ class PrepareMethods(Methods):
             Smaller objects, such as dust, count as background.
         fill_holes : bool
             Count whatever an object encloses as part of it.
+        split : bool
+            Cut objects that touch apart, at the narrow neck between them.
         variable : str or list of str, optional
             The cube to take from a Dataset that has several, or the variables that are its bands.
 
@@ -202,4 +205,4 @@ class PrepareMethods(Methods):
             from 1 and carries over to results, for ``result.abundances.groupby("object")``.
         """
         cube = pick_cube(self._obj, variable)
-        return remove_background(cube, threshold, background, min_pixels, fill_holes)
+        return remove_background(cube, threshold, background, min_pixels, fill_holes, split)

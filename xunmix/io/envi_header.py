@@ -1,5 +1,6 @@
 """The text header that describes an ENVI image or spectral library."""
 
+import re
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -19,6 +20,13 @@ _DECISIVE = (
     *("samples", "lines", "bands", "data type", "interleave", "byte order", "header offset"),
     *("wavelength", "reflectance scale factor", "data ignore value", "map info"),
 )
+_SPELLINGS = {
+    "wavelengths": "wavelength",
+    "wavelengths units": "wavelength units",
+    "wavelength unit": "wavelength units",
+    "wavelength_units": "wavelength units",
+    "fwhms": "fwhm",
+}
 
 
 def read_header(path: str | PathLike[str]) -> Header:
@@ -36,6 +44,12 @@ def read_header(path: str | PathLike[str]) -> Header:
         return parse_header(path.read_text(encoding="utf-8-sig", errors="replace"))
     except UnmixError as error:
         raise UnmixError(f"{path}: {error}") from None
+
+
+def is_esri_header(path: Path) -> bool:
+    """Whether a ``.hdr`` is ESRI's kind, with lines such as ``NCOLS 600``."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return bool(re.search(r"^\s*n?cols\s+\d", file.read(4096), re.I | re.M))
 
 
 def parse_header(text: str) -> Header:
@@ -67,8 +81,8 @@ def header_list(header: Header, key: str) -> list[str]:
     return _split(value) if isinstance(value, str) else value
 
 
-def header_numbers(header: Header, key: str, count: int) -> np.ndarray | None:
-    """A field that must hold ``count`` numbers, or None if it is absent or empty."""
+def header_numbers(header: Header, key: str, count: int | None) -> np.ndarray | None:
+    """A field of numbers, ``count`` of them if that is given, or None if it is absent or empty."""
     items = [word for item in header_list(header, key) for word in item.split()]
     if not items:
         return None
@@ -76,7 +90,7 @@ def header_numbers(header: Header, key: str, count: int) -> np.ndarray | None:
         numbers = np.array([float(item) for item in items])
     except ValueError as error:
         raise UnmixError(f"The header's '{key}' must be numbers ({error}). Correct it.") from None
-    if numbers.size != count:
+    if count is not None and numbers.size != count:
         raise UnmixError(
             f"The header's '{key}' has {numbers.size} values where {count} belong. "
             "Fix it, with commas between values and points for decimals."
@@ -118,6 +132,7 @@ def _fields(text: str) -> Iterator[tuple[str, str | list[str]]]:
         elif "=" in line:
             name, _, value = line.partition("=")
             key, value = " ".join(name.lower().split()), value.strip()
+            key = _SPELLINGS.get(key, key)
         else:
             continue
         if value.startswith("{"):

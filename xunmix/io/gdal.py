@@ -14,12 +14,20 @@ from xunmix.cube.georef import grid_coords
 
 # Overlapping `catch_warnings` blocks in dask's threads would leave the user's filters changed.
 _WARNINGS_LOCK = threading.Lock()
+_SETTINGS = {
+    # GDAL would leave an index beside a large gzipped file.
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",
+    # In one big read, the missing end of a flat file comes as zeros and not as an error.
+    "GDAL_ONE_BIG_READ": "NO",
+}
 
 
 @contextlib.contextmanager
-def open_raster(path: Path, mode: str = "r", **profile: Any) -> Iterator[Any]:
+def open_raster(path: Path | str, mode: str = "r", **profile: Any) -> Iterator[Any]:
     """``rasterio.open`` without its warning on laboratory images, which are not georeferenced."""
-    with rasterio.Env():
+    # On a server, GDAL would list the folder and ask for each sidecar file, for every block.
+    remote = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"} if "://" in str(path) else {}
+    with rasterio.Env(**_SETTINGS, **remote):
         with _WARNINGS_LOCK, warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
             raster = rasterio.open(path, mode, **profile)

@@ -6,6 +6,7 @@ import xarray as xr
 from xunmix.cube.bands import good_bands
 from xunmix.cube.dims import find_layout, find_map_dims
 from xunmix.cube.nodata import blank_outside, with_nan_for_nodata
+from xunmix.cube.prepare.touching import split_touching
 from xunmix.errors import UnmixError
 
 OBJECT = "object"
@@ -20,6 +21,7 @@ def remove_background(
     background: str = "auto",
     min_pixels: int = 10,
     fill_holes: bool = False,
+    split: bool = True,
 ) -> xr.DataArray:
     """The cube with NaN for the background, and a coordinate that numbers the objects from 1."""
     if background not in _BACKGROUNDS:
@@ -27,7 +29,7 @@ def remove_background(
     brightness = _brightness(cube).transpose(..., *find_map_dims(cube))
     level = otsu_threshold(brightness.values) if threshold is None else threshold
     on_object = _object_side(brightness.values, level, background)
-    numbers = _numbered(on_object, min_pixels, fill_holes)
+    numbers = _numbered(on_object, min_pixels, fill_holes, split)
     if not numbers.any():
         raise UnmixError(
             f"No object of {min_pixels} or more pixels stands out at a mean brightness of "
@@ -71,8 +73,8 @@ def _object_side(brightness: np.ndarray, level: float, background: str) -> np.nd
     return bright if background == "dark" else dark
 
 
-def _numbered(on_object: np.ndarray, min_pixels: int, fill_holes: bool) -> np.ndarray:
-    """Connected regions of a ``(..., y, x)`` mask, numbered from 1; 0 for all else."""
+def _numbered(on_object: np.ndarray, min_pixels: int, fill_holes: bool, split: bool) -> np.ndarray:
+    """The objects of a ``(..., y, x)`` mask, numbered from 1; 0 for all else."""
     from scipy import ndimage
 
     # Pixels touch along rows and columns only, never from one image of a stack to the next.
@@ -83,4 +85,5 @@ def _numbered(on_object: np.ndarray, min_pixels: int, fill_holes: bool) -> np.nd
     numbers = ndimage.label(on_object, touching)[0]
     large = np.bincount(numbers.ravel()) >= min_pixels
     large[0] = False
-    return (np.cumsum(large) * large).astype(np.int32)[numbers]
+    numbers = (np.cumsum(large) * large).astype(np.int32)[numbers]
+    return split_touching(numbers, min_pixels) if split else numbers

@@ -1,5 +1,6 @@
 """Bare arrays in ``.npy``, ``.npz`` and MATLAB files, as the field's benchmark scenes come."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import xarray as xr
 from xunmix.cube.bands import is_spectral_coordinate
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
-from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Blocks, RawCube, Window, decoded, file_stamp
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
 
@@ -19,12 +20,15 @@ from xunmix.io.cube.request import Request
 _IMAGE_SIZES = (("nRow", "nCol", "F"), ("H", "W", "C"))
 # An axis longer than this is taken to count pixels.
 _MOST_BANDS = 5000
+# Neighbours correlate by one minus the roughness: by 0.99 and more along a finely sampled spectrum,
+# by about 0.9 along the pixels of an image, and by less than a half between unrelated samples.
+_SMOOTH, _UNORDERED = 0.01, 0.5
 _PIXEL_DIMS = {1: (), 2: ("pixel",), 3: ("y", "x")}
 
 Arrays = Mapping[str, Any]
 
 
-def read_npy(request: Request) -> xr.DataArray:
+def read_npy(request: Request) -> RawCube:
     array = _map_npy(request.path)
     name = _cube_name({"array": array}, request.variable)
     dims = _dims(array.shape, request.band, None)
@@ -34,13 +38,13 @@ def read_npy(request: Request) -> xr.DataArray:
     return _cube(request, partial(_read_npy, request.path), dims, array.shape, {}, name)
 
 
-def read_npz(request: Request) -> xr.DataArray:
+def read_npz(request: Request) -> RawCube:
     with np.load(request.path, allow_pickle=False) as archive:
         arrays = {name: archive[name] for name in archive if not _holds_objects(archive, name)}
     return _from_memory(request, arrays)
 
 
-def read_mat(request: Request) -> xr.DataArray:
+def read_mat(request: Request) -> RawCube:
     import scipy.io
 
     if scipy.io.matlab.matfile_version(str(request.path))[0] == 2:
@@ -49,10 +53,10 @@ def read_mat(request: Request) -> xr.DataArray:
     return _from_memory(request, {k: v for k, v in arrays.items() if isinstance(v, np.ndarray)})
 
 
-def _read_mat_hdf5(request: Request) -> xr.DataArray:
+def _read_mat_hdf5(request: Request) -> RawCube:
     """Version 7.3 is HDF5, with the axes of every array in reverse."""
     with hdf5.open_file(request.path) as file:
-        stored = {name: array for name, array in file.items() if hasattr(array, "shape")}
+        stored = {name: array for name, array in file.items() if _holds_numbers(array)}
         name = _cube_name(stored, request.variable)
         small = {key: array[()].T for key, array in stored.items() if array.size <= _MOST_BANDS}
         if stored[name].ndim < 3:
@@ -63,15 +67,14 @@ def _read_mat_hdf5(request: Request) -> xr.DataArray:
     return _cube(request, read, dims, shape, small, name, chunks)
 
 
-def _from_memory(request: Request, arrays: Arrays, name: str | None = None) -> xr.DataArray:
+def _from_memory(request: Request, arrays: Arrays, name: str | None = None) -> RawCube:
     name = name or _cube_name(arrays, request.variable)
     array = arrays[name]
     image = _folded(array, arrays) if array.ndim == 2 else None
     if image is not None:
         return _cube(request, image.__getitem__, ("band", "y", "x"), image.shape, arrays, name)
-    # MATLAB's matrices come either way round, and have more pixels than bands.
     is_matrix = request.path.suffix.lower() == ".mat" and array.ndim == 2
-    default = int(np.argmin(array.shape)) if is_matrix else None
+    default = partial(_matrix_band_axis, array) if is_matrix else None
     dims = _dims(array.shape, request.band, _centres(arrays, array.shape), default)
     return _cube(request, array.__getitem__, dims, array.shape, arrays, name)
 
@@ -84,15 +87,15 @@ def _cube(
     arrays: Arrays,
     name: str,
     stored_chunks: tuple[int, ...] | None = None,
-) -> xr.DataArray:
+) -> RawCube:
     sizes: dict[Hashable, int] = dict(zip(dims, shape, strict=True))
     decoding = Decoding(1 / (_scalar(arrays, "maxValue") or 1))
     stamp = (*file_stamp(request.path), name)
-    values = lazy_values(decoded(read, decoding), sizes, stamp, stored_chunks)
+    values = Blocks(decoded(read, decoding), sizes, stamp, stored_chunks)
     centres = _centres(arrays, (sizes["band"],))
     coords = {} if centres is None else {centres.name: ("band", centres.values)}
     kind = f"{request.path.suffix.lower()} array {name!r}"
-    return xr.DataArray(values, coords, attrs={"format": kind, "decoding": str(decoding)})
+    return RawCube(values, coords, attrs={"format": kind, "decoding": str(decoding)})
 
 
 def _cube_name(arrays: Arrays, variable: str | None) -> str:
@@ -119,12 +122,13 @@ def _dims(
     shape: tuple[int, ...],
     band: str | int | None,
     centres: xr.DataArray | None,
-    default: int | None = None,
+    default: Callable[[], int] | None = None,
 ) -> tuple[str, ...]:
     if band is None:
         n_bands = 0 if centres is None else centres.size
-        band = shape.index(n_bands) if shape.count(n_bands) == 1 else default
-    band = _usual_band_axis(shape) if band is None else band
+        band = shape.index(n_bands) if shape.count(n_bands) == 1 else None
+    if band is None:
+        band = _usual_band_axis(shape) if default is None else default()
     if not isinstance(band, int) or not -len(shape) <= band < len(shape):
         raise UnmixError(f"band={band!r} is no axis of an array of shape {shape}. Give a number.")
     dims = list(_PIXEL_DIMS[len(shape)])
@@ -136,6 +140,31 @@ def _usual_band_axis(shape: tuple[int, ...]) -> int:
     """The last axis, unless the shape is plainly that of square images or of very many pixels."""
     square_images = len(shape) == 3 and shape[0] != shape[1] == shape[2]
     return 0 if square_images or shape[-1] > _MOST_BANDS >= shape[0] else -1
+
+
+def _matrix_band_axis(matrix: np.ndarray) -> int:
+    """MATLAB's matrices come either way round. Spectra are smooth, and most have many pixels."""
+    short, long = np.argsort(matrix.shape, kind="stable").tolist()
+    if matrix.shape[short] == 1:
+        return long
+    if matrix.shape[long] > _MOST_BANDS:
+        return short
+    along_short, along_long = _roughness(matrix, short), _roughness(matrix, long)
+    if along_long > _UNORDERED or along_short <= along_long:
+        return short
+    if along_long < _SMOOTH and along_short > _UNORDERED:
+        return long
+    raise UnmixError(
+        f"Either axis of the matrix of shape {matrix.shape} could hold the bands. "
+        "Pass band=0 or band=1."
+    )
+
+
+def _roughness(matrix: np.ndarray, axis: int) -> float:
+    """The variance of the steps along an axis: 1 for values in random order, near 0 for a curve."""
+    values = np.nan_to_num(matrix.astype(float))
+    variance = values.var(axis=axis).mean()
+    return float((np.diff(values, axis=axis) ** 2).mean() / (2 * variance)) if variance else 1.0
 
 
 def _folded(matrix: np.ndarray, arrays: Arrays) -> np.ndarray | None:
@@ -161,6 +190,12 @@ def _scalar(arrays: Arrays, name: str) -> float | None:
     array = arrays.get(name)
     is_number = array is not None and array.size == 1 and array.dtype.kind in "iuf"
     return hdf5.as_number(array) if is_number else None
+
+
+def _holds_numbers(array: Any) -> bool:
+    """Version 7.3 stores text, truth values and objects as integers too, and names their class."""
+    kind = hdf5.as_text(array.attrs.get("MATLAB_class", "double"))
+    return hasattr(array, "shape") and bool(re.fullmatch(r"double|single|u?int\d+", kind))
 
 
 def _holds_objects(archive: Any, name: str) -> bool:

@@ -1,6 +1,7 @@
 """Stored numbers as a dask array of physical values, in blocks of whole spectra."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,22 +27,34 @@ def decoded(
     return partial(_read_and_decode, read, decoding)
 
 
-def lazy_values(
-    read: Callable[[Window], np.ndarray],
-    sizes: Mapping[Any, int],
-    stamp: tuple,
-    stored_chunks: Sequence[int] | None = None,
-) -> xr.Variable:
-    """A variable whose blocks come from ``read``, which returns float32 in the stored order.
+@dataclass(frozen=True)
+class Blocks:
+    """Values whose blocks come from ``read``, which returns float32 in the stored order."""
 
-    ``stamp`` starts with the path and identifies the values: equal stamps give equal dask names.
-    """
-    shape = tuple(sizes.values())
-    stored_chunks = stored_chunks or (1,) * len(shape)
-    block = block_shape(shape, list(sizes).index("band"), stored_chunks)
-    name = f"open-cube-{tokenize(stamp, list(sizes), shape, block)}"
-    values = from_reader(partial(_read_block, read, path=stamp[0]), shape, block, name)
-    return xr.Variable(tuple(sizes), values)
+    read: Callable[[Window], np.ndarray]
+    sizes: Mapping[Any, int]
+    stamp: tuple  # starts with the path; equal stamps give equal dask names
+    stored_chunks: Sequence[int] | None = None
+
+    def lazy(self) -> xr.Variable:
+        dims, shape = list(self.sizes), tuple(self.sizes.values())
+        block = block_shape(shape, dims.index("band"), self.stored_chunks or (1,) * len(shape))
+        name = f"open-cube-{tokenize(self.stamp, dims, shape, block)}"
+        read = partial(_read_block, self.read, path=self.stamp[0])
+        return xr.Variable(dims, from_reader(read, shape, block, name))
+
+
+@dataclass(frozen=True)
+class RawCube:
+    """What a format's reader gives: the values, and their labels as the file states them."""
+
+    values: Blocks
+    coords: Mapping[Any, Any]
+    name: Hashable | None = None
+    attrs: Mapping[Any, Any] = field(default_factory=dict)
+
+    def lazy(self) -> xr.DataArray:
+        return xr.DataArray(self.values.lazy(), self.coords, name=self.name, attrs=self.attrs)
 
 
 def block_shape(shape: Sequence[int], band_axis: int, stored: Sequence[int]) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """From the numbers that a file stores to physical values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,10 @@ class Decoding:
         ]
         steps += [f"NaN for {number:g}" for number in dict.fromkeys(self.nodata)]
         return ", ".join(steps) or "as stored"
+
+    def or_else(self, other: "Decoding") -> "Decoding":
+        """This scaling, or the other's if this has none, with the nodata values of both."""
+        return replace(self if self.rescales else other, nodata=self.nodata + other.nodata)
 
     def fingerprint(self) -> tuple:
         """Plain numbers to hash into a dask name, for a decoding that another file may change."""

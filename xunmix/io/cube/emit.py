@@ -1,4 +1,4 @@
-"""The two things that EMIT keeps apart from its cubes: quality flags and the ortho lookup table."""
+"""EMIT's quality flags, which come in a file of their own."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -7,19 +7,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 import xarray as xr
-from affine import Affine
 
-from xunmix.cube.prepare.ortho import LookupTable
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
 from xunmix.io.cube.request import Request, reading
 
-_SWATH_DIMS = ("downtrack", "crosstrack")
+SWATH_DIMS = ("downtrack", "crosstrack")
+_CLOUD_FLAGS = ("cloud", "cirrus", "dilated cloud", "spectf-cloud")
 _FLAG_NAMES = "sensor_band_parameters/mask_bands"
 
 
 def open_emit_mask(
-    path: str | PathLike[str], flags: str | Sequence[str] = ("cloud", "cirrus", "dilated cloud")
+    path: str | PathLike[str], flags: str | Sequence[str] | None = None
 ) -> xr.DataArray:
     """Read the clear pixels from an EMIT mask file, for ``cube.unmix.mask``.
 
@@ -27,42 +26,28 @@ def open_emit_mask(
     ----------
     path : str or path
         The ``EMIT_L2A_MASK_*.nc`` file of the scene.
-    flags : str or sequence of str
-        The flags that rule a pixel out, in any case and without the word "flag". Others are
-        ``"water"``, ``"spacecraft"`` and ``"aggregate"``, depending on the product's version.
+    flags : str or sequence of str, optional
+        The flags that rule a pixel out, in any case and without the word "flag". By default,
+        those of ``"cloud"``, ``"cirrus"``, ``"dilated cloud"`` and ``"spectf-cloud"`` that the file
+        has. Some versions also have ``"water"``, ``"spacecraft"`` and ``"aggregate"``.
 
     Returns
     -------
     xarray.DataArray
         True where none of the flags is raised, on ``(downtrack, crosstrack)``.
     """
-    wanted = [_flag_name(flag) for flag in ([flags] if isinstance(flags, str) else flags)]
     with reading(path), hdf5.open_file(Path(path).expanduser()) as file:
         if not is_emit_mask(file):
             raise UnmixError(f"{path} has no EMIT flags. Give the EMIT_L2A_MASK file.")
         names = [hdf5.as_text(name).lower() for name in file[_FLAG_NAMES][()]]
         layers = {_flag_name(name): at for at, name in enumerate(names) if name.endswith("flag")}
+        chosen = [flag for flag in _CLOUD_FLAGS if flag in layers] if flags is None else flags
+        wanted = [_flag_name(flag) for flag in ([chosen] if isinstance(chosen, str) else chosen)]
         if not set(wanted) <= set(layers):
             raise UnmixError(f"{path} lacks some of {wanted}. Choose flags= from {list(layers)}.")
         clear = (file["mask"][()][..., [layers[name] for name in wanted]] == 0).all(axis=-1)
-    coords = {dim: np.arange(size) for dim, size in zip(_SWATH_DIMS, clear.shape, strict=True)}
-    return xr.DataArray(clear, coords, _SWATH_DIMS, "clear")
-
-
-def read_lookup_table(path: str | PathLike[str]) -> LookupTable:
-    """The table that every EMIT product of a scene holds, from ortho pixel to swath pixel."""
-    with reading(path), hdf5.open_file(Path(path).expanduser()) as file:
-        if "location/glt_x" not in file or "geotransform" not in file.attrs:
-            raise UnmixError(f"{path} has no location/glt_x. Give the scene's EMIT netCDF file.")
-        # The file counts from 1, and has 0 or its fill value where there is no pixel.
-        rows, columns = (np.nan_to_num(file[f"location/glt_{axis}"][()]) - 1 for axis in "yx")
-        return LookupTable(
-            rows.astype(np.int32),
-            columns.astype(np.int32),
-            {dim: len(file[dim]) for dim in _SWATH_DIMS},
-            Affine.from_gdal(*map(float, file.attrs["geotransform"])),
-            hdf5.as_text(file.attrs["spatial_ref"]),
-        )
+    coords = {dim: np.arange(size) for dim, size in zip(SWATH_DIMS, clear.shape, strict=True)}
+    return xr.DataArray(clear, coords, SWATH_DIMS, "clear")
 
 
 def is_emit_mask(file: Any) -> bool:

@@ -4,17 +4,20 @@ They are mapped into memory rather than read through rioxarray, which is several
 reads a truncated file as zeros, and does not apply the reflectance scale factor.
 """
 
+import gzip
 import math
+import os
 import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
 
 from xunmix.errors import UnmixError, UnmixWarning
-from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
-from xunmix.io.cube.envi_fields import band_labels, header_decoding, map_coords
+from xunmix.io.cube import enmap
+from xunmix.io.cube.blocks import Blocks, RawCube, Window, decoded, file_stamp
+from xunmix.io.cube.envi_fields import band_labels, header_decoding, map_coords, stand_in
+from xunmix.io.cube.gdal_tags import name_coords, tag_attrs, tag_coords, tag_decoding
 from xunmix.io.cube.request import Request
 from xunmix.io.envi_header import (
     Header,
@@ -24,13 +27,18 @@ from xunmix.io.envi_header import (
     header_text,
     read_header,
 )
+from xunmix.io.gdal import open_raster, raster_coords
 
 _DIMS = {"bsq": ("band", "y", "x"), "bil": ("y", "band", "x"), "bip": ("y", "x", "band")}
 _SIZE_KEYS = {"band": "bands", "y": "lines", "x": "samples"}
-_DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".hyspex", ".cube")
+DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".hyspex", ".cube")
+_SIDECAR_SUFFIXES = (
+    *(".hdr", ".xml", ".json", ".geojson", ".txt", ".log", ".md", ".pdf", ".png", ".jpg", ".jpeg"),
+    *(".prj", ".tfw", ".blw", ".ovr", ".msk", ".enp", ".sta", ".stx", ".aux", ".qml"),
+)
 
 
-def read_envi(request: Request) -> xr.DataArray:
+def read_envi(request: Request) -> RawCube:
     """Open an ENVI image by the path of its header or of its data."""
     request.refuse_choices("An ENVI file")
     by_header = request.path.suffix.lower() == ".hdr"
@@ -40,21 +48,40 @@ def read_envi(request: Request) -> xr.DataArray:
     _refuse_other_layouts(header)
     dims = _stored_dims(header)
     shape = tuple(header_integer(header, _SIZE_KEYS[dim]) for dim in dims)
-    path = find_data(header_path, _DATA_SUFFIXES) if by_header else request.path
+    path = find_data(header_path, DATA_SUFFIXES) if by_header else request.path
     start, dtype = header_integer(header, "header offset", 0), header_dtype(header)
-    _check_size(path, start, dtype, shape, dims)
-    decoding = header_decoding(header, dims)
-    read = decoded(partial(_map_window, path, dtype, start, shape), decoding)
+    is_gzip = bool(header_integer(header, "file compression", 0))
+    has_frames = bool(set(header_list(header, "major frame offsets")) - {"0"})
+    _check_size(path, start, dtype, shape, dims, is_gzip, has_frames)
     sizes = dict(zip(dims, shape, strict=True))
-    values = lazy_values(read, sizes, file_stamp(path, header_path))
     coords, attrs = band_labels(header)
     coords |= map_coords(header, (sizes["y"], sizes["x"]))
+    along_bands = tuple(-1 if dim == "band" else 1 for dim in dims)
+    decoding = header_decoding(header, dims)
+    if (aux := path.with_name(f"{path.name}.aux.xml")).is_file():
+        with stand_in(n_bands=sizes["band"], aux=aux) as raster:
+            place = {} if "map info" in header else raster_coords(raster, (sizes["y"], sizes["x"]))
+            added = name_coords(raster.descriptions) | tag_coords(raster) | place
+            if "wavelength" not in coords:
+                attrs = tag_attrs(raster) | attrs
+            coords, decoding = added | coords, decoding.or_else(tag_decoding(raster, along_bands))
+    coords, decoding = enmap.with_metadata(path, sizes["band"], coords, decoding, along_bands)
+    read = partial(_map_window, path, dtype, start, shape)
+    if is_gzip or has_frames:
+        read = partial(_read_with_gdal, path, dims)
+    stamp = (*file_stamp(path, header_path), decoding.fingerprint())
     kind = f"ENVI {_interleave(header).upper()}, {dtype.name}"
-    return xr.DataArray(values, coords, attrs={**attrs, "format": kind, "decoding": str(decoding)})
+    attrs |= {"format": kind, "decoding": str(decoding)}
+    return RawCube(Blocks(decoded(read, decoding), sizes, stamp), coords, attrs=attrs)
+
+
+def is_sidecar(path: Path) -> bool:
+    """Whether a file is of a kind that only describes or shows an image."""
+    return path.suffix.lower() in _SIDECAR_SUFFIXES or path.name.startswith(".")
 
 
 def has_header(data: Path) -> bool:
-    return find_header(data) is not None
+    return data.suffix.lower() == ".hdr" or find_header(data) is not None
 
 
 def find_header(data: Path) -> Path | None:
@@ -68,7 +95,8 @@ def find_data(header: Path, suffixes: tuple[str, ...]) -> Path:
     if header.with_suffix("").is_file():
         return header.with_suffix("")
     beside = [path for path in header.parent.iterdir() if path.stem == header.stem]
-    found = sorted(path for path in beside if path.suffix.lower() in suffixes and path.is_file())
+    files = sorted(path for path in beside if path.is_file() and not is_sidecar(path))
+    found = [path for path in files if path.suffix.lower() in suffixes] or files
     if len(found) != 1:
         cause = f"could describe {[path.name for path in found]}" if found else "has no data file"
         raise UnmixError(
@@ -82,6 +110,13 @@ def _map_window(
     path: Path, dtype: np.dtype, start: int, shape: tuple[int, ...], window: Window
 ) -> np.ndarray:
     return np.memmap(path, dtype, "r", start, shape)[window]
+
+
+def _read_with_gdal(path: Path, dims: tuple[str, ...], window: Window) -> np.ndarray:
+    parts = dict(zip(dims, window, strict=True))
+    with open_raster(path) as raster:
+        block = raster.read(window=tuple((parts[dim].start, parts[dim].stop) for dim in "yx"))
+    return block.transpose([_DIMS["bsq"].index(dim) for dim in dims])
 
 
 def _interleave(header: Header) -> str:
@@ -100,28 +135,30 @@ def _stored_dims(header: Header) -> tuple[str, ...]:
 def _refuse_other_layouts(header: Header) -> None:
     if "library" in header_text(header, "file type").lower():
         raise UnmixError("This is a spectral library, not an image. Use xunmix.open_library.")
-    if header_integer(header, "file compression", 0):
-        raise UnmixError(
-            "The data file is compressed. Decompress it with gunzip, and delete the line "
-            "'file compression' from the header."
-        )
-    for key in ("major frame offsets", "minor frame offsets"):
-        if set(header_list(header, key)) - {"0"}:
-            raise UnmixError(f"'{key}' is not supported. Convert the file with gdal_translate.")
+    if set(header_list(header, "minor frame offsets")) - {"0"}:
+        raise UnmixError("'minor frame offsets' is not supported. Save the image again in ENVI.")
 
 
 def _check_size(
-    path: Path, start: int, dtype: np.dtype, shape: tuple[int, ...], dims: tuple[str, ...]
+    path: Path,
+    start: int,
+    dtype: np.dtype,
+    shape: tuple[int, ...],
+    dims: tuple[str, ...],
+    is_gzip: bool,
+    has_frames: bool,
 ) -> None:
     if 0 in shape:
         raise UnmixError("The header's 'samples', 'lines' and 'bands' must be at least 1.")
-    expected, actual = math.prod(shape) * dtype.itemsize, path.stat().st_size - start
+    with gzip.open(path) if is_gzip else path.open("rb") as file:
+        expected, actual = math.prod(shape) * dtype.itemsize, file.seek(0, os.SEEK_END) - start
     sizes = (
         f"{path} holds {actual} bytes of data, where its header describes {expected} "
         f"({' x '.join(map(str, shape))} of {dtype.name})"
     )
     if actual < expected:
         raise UnmixError(f"{sizes}. It is truncated: copy it again, or correct the header.")
-    if actual - expected >= expected / max(shape[dims.index("y")], shape[dims.index("band")]):
+    smallest_slice = expected / max(shape[dims.index("y")], shape[dims.index("band")])
+    if actual - expected >= smallest_slice and not has_frames:
         advice = "The rest is ignored: check the header's sizes, 'data type' and 'header offset'."
         warnings.warn(f"{sizes}. {advice}", UnmixWarning, stacklevel=5)

@@ -1,15 +1,19 @@
 """What the fields of an ENVI header say about values, bands and georeferencing."""
 
+import contextlib
+import shutil
 import tempfile
-from collections.abc import Hashable, Sequence
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xunmix.cube.bands import centres_in_names
-from xunmix.errors import UnmixError
+from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.io.cube.decoding import Decoding
+from xunmix.io.cube.gdal_tags import name_coords
 from xunmix.io.envi_header import Header, header_integer, header_list, header_numbers, header_text
 from xunmix.io.gdal import open_raster, raster_coords
 
@@ -20,16 +24,21 @@ _ATTRIBUTE_FOR_KEY = {
     "z plot titles": "z_plot_titles",
 }
 _PLACE_KEYS = ("map info", "coordinate system string", "projection info")
-_ONE_PIXEL = "ENVI\nsamples = 1\nlines = 1\nbands = 1\ndata type = 1\ninterleave = bsq\n"
+_ONE_PIXEL = "ENVI\nsamples = 1\nlines = 1\ndata type = 1\ninterleave = bsq\n"
 
 
 def header_decoding(header: Header, dims: Sequence[str]) -> Decoding:
     """Gains, offsets, the reflectance scale factor and the ignore value."""
     n_bands = header_integer(header, "bands")
-    kind = "data" if header_list(header, "data gain values") else "data reflectance"
-    gain = _finite(header, f"{kind} gain values", n_bands, default=1)
-    offset_key = "data offset values" if "data offset values" in header else f"{kind} offset values"
-    offset = _finite(header, offset_key, n_bands, default=0)
+    scalings = [
+        (
+            _finite(header, f"{kind} gain values", n_bands, default=1),
+            _finite(header, f"{kind} offset values", n_bands, default=0),
+        )
+        for kind in ("data", "data reflectance")
+    ]
+    # ENVI writes gains of one and offsets of zero where it knows none.
+    gain, offset = scalings[0] if Decoding(*scalings[0]).rescales else scalings[1]
     divisor = _finite(header, "reflectance scale factor", 1, default=1)
     if divisor[0] <= 0:
         raise UnmixError(f"The header's 'reflectance scale factor' is {divisor[0]}. Correct it.")
@@ -46,14 +55,12 @@ def header_decoding(header: Header, dims: Sequence[str]) -> Decoding:
 def band_labels(header: Header) -> tuple[dict[Hashable, xr.Variable], dict[str, str]]:
     """The coordinates along the bands as they are written, and the attributes that explain them."""
     n_bands = header_integer(header, "bands")
-    fields = {key: header_numbers(header, key, n_bands) for key in ("wavelength", "fwhm", "bbl")}
+    fields = {key: _along_bands(header, key, n_bands) for key in ("wavelength", "fwhm", "bbl")}
     coords: dict[Hashable, xr.Variable] = {
         key: xr.Variable("band", values) for key, values in fields.items() if values is not None
     }
     names = header_list(header, "band names")
-    named = centres_in_names(names) if len(names) == n_bands else None
-    if "wavelength" not in coords and named is not None:
-        coords["wavelength"] = xr.Variable("band", named.values, {"units": named.unit})
+    coords = (name_coords(names) if len(names) == n_bands else {}) | coords
     attrs = {name: header_text(header, key) for key, name in _ATTRIBUTE_FOR_KEY.items()}
     return coords, {
         name: text for name, text in attrs.items() if text.lower() not in ("", "unknown")
@@ -68,13 +75,37 @@ def map_coords(header: Header, shape: tuple[int, int]) -> dict[Hashable, xr.Vari
     place = "".join(
         f"{key} = {{{header_text(header, key)}}}\n" for key in _PLACE_KEYS if key in header
     )
-    # GDAL knows ENVI's datums and projections but refuses many real headers, so it is given a
-    # minimal one with only these fields.
+    with stand_in(place.replace(" = ", "=")) as raster:
+        return raster_coords(raster, shape)
+
+
+@contextlib.contextmanager
+def stand_in(fields: str = "", n_bands: int = 1, aux: Path | None = None) -> Iterator[Any]:
+    """An open raster of one pixel, with these header fields and this ``.aux.xml`` file.
+
+    GDAL knows ENVI's datums and projections and its own sidecar, but refuses many real headers.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "place.hdr").write_text(_ONE_PIXEL + place.replace(" = ", "="), "utf-8")
-        Path(folder, "place.img").write_bytes(bytes(2))
-        with open_raster(Path(folder, "place.img")) as raster:
-            return raster_coords(raster, shape)
+        Path(folder, "one.hdr").write_text(f"{_ONE_PIXEL}bands = {n_bands}\n{fields}", "utf-8")
+        Path(folder, "one.img").write_bytes(bytes(n_bands + 1))
+        if aux is not None:
+            shutil.copyfile(aux, Path(folder, "one.img.aux.xml"))
+        with open_raster(Path(folder, "one.img")) as raster:
+            yield raster
+
+
+def _along_bands(header: Header, key: str, n_bands: int) -> np.ndarray | None:
+    """A list with a number for each band. Programs that select bands often leave the old one."""
+    numbers = header_numbers(header, key, None)
+    if numbers is None or numbers.size == n_bands:
+        return numbers
+    warnings.warn(
+        f"The header's '{key}' has {numbers.size} values for {n_bands} bands, so it is ignored. "
+        "Correct it, with commas between values and points for decimals.",
+        UnmixWarning,
+        stacklevel=2,
+    )
+    return None
 
 
 def _finite(header: Header, key: str, count: int, default: float) -> np.ndarray:

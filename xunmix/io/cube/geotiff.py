@@ -4,53 +4,78 @@
 tags, and applies neither a mask band nor an ENVI header beside the file.
 """
 
-from collections.abc import Hashable
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
 import xarray as xr
 from rasterio.enums import MaskFlags
 
 from xunmix.errors import UnmixError
 from xunmix.io.cube import enmap, envi
-from xunmix.io.cube.blocks import Window, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Blocks, RawCube, Window, file_stamp
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.envi_fields import band_labels, header_decoding, map_coords
+from xunmix.io.cube.gdal_tags import Coords, name_coords, tag_attrs, tag_coords, tag_decoding
 from xunmix.io.cube.request import Request
-from xunmix.io.envi_header import DATA_TYPES, Header, header_integer, header_text, read_header
+from xunmix.io.envi_header import (
+    DATA_TYPES,
+    Header,
+    header_integer,
+    header_text,
+    is_esri_header,
+    read_header,
+)
 from xunmix.io.gdal import open_raster, raster_coords
 
-SUFFIXES = (".tif", ".tiff", ".cog", ".jp2", ".vrt")
+IMAGE_SUFFIXES = (".tif", ".tiff", ".cog", ".jp2")
+SUFFIXES = (*IMAGE_SUFFIXES, ".vrt")
 
 _DIMS = ("band", "y", "x")
-_BAND_TAGS = ("wavelength", "fwhm", "bbl")
-_IMAGERY_TAGS = {"central_wavelength_um": "wavelength", "fwhm_um": "fwhm"}
+# ESRI's header has no such field, but cameras that write one add it.
+_ESRI_WAVELENGTHS = re.compile(r"^\s*wavelengths\s+([\d.eE+\s-]+)$", re.I | re.M)
 
 
-def read_geotiff(request: Request) -> xr.DataArray:
+def read_geotiff(request: Request) -> RawCube:
     """Open a raster. Its own tags come first, then an ENVI header or EnMAP's XML beside it."""
-    request.refuse_choices("A GeoTIFF")
+    request.refuse_choices("A raster")
     path = request.path
     with open_raster(path) as raster:
-        if raster.dtypes[0].startswith("complex"):
-            raise UnmixError(f"{path} holds complex numbers. Export real spectra.")
         header = _header_beside(path, raster)
         coords, attrs = band_labels(header) if header else ({}, {})
+        coords = name_coords(raster.descriptions) | _esri_coords(path, raster.count) | coords
         coords, decoding = enmap.with_metadata(
-            path, raster.count, coords, _decoding(raster, header)
+            path, raster.count, coords | tag_coords(raster), _decoding(raster, header)
         )
-        coords |= _tag_coords(raster)
+        coords |= tag_coords(raster)
         coords |= raster_coords(raster, raster.shape) or map_coords(header, raster.shape)
-        sizes = dict(zip(_DIMS, (raster.count, *raster.shape), strict=True))
-        read = partial(_read_window, path, decoding)
-        stamp = (*file_stamp(path), decoding.fingerprint())
-        values = lazy_values(read, sizes, stamp, (1, *raster.block_shapes[0]))
-        return xr.DataArray(
-            values, coords, attrs=_attrs(raster) | attrs | {"decoding": str(decoding)}
-        )
+        return _raw_cube(raster, path, file_stamp(path), decoding, coords, attrs)
+
+
+def read_url(url: str, shown: str) -> RawCube:
+    """Open a raster of which GDAL fetches only the parts that are read."""
+    with open_raster(url) as raster:
+        coords = name_coords(raster.descriptions) | tag_coords(raster)
+        coords |= raster_coords(raster, raster.shape)
+        return _raw_cube(raster, url, (shown, url), tag_decoding(raster), coords, {})
+
+
+def is_raster(path: Path) -> bool:
+    """Whether any of GDAL's drivers finds bands in the file."""
+    try:
+        with open_raster(path) as raster:
+            return raster.count > 0
+    except rasterio.RasterioIOError:
+        return False
+
+
+def has_esri_header(path: Path) -> bool:
+    header = path if path.suffix.lower() == ".hdr" else envi.find_header(path)
+    return header is not None and is_esri_header(header)
 
 
 def is_tiff_header(path: Path) -> bool:
@@ -58,12 +83,35 @@ def is_tiff_header(path: Path) -> bool:
     return path.suffix.lower() == ".hdr" and _describes_tiff(read_header(path))
 
 
-def read_by_header(request: Request) -> xr.DataArray:
+def read_by_header(request: Request) -> RawCube:
     """Open the TIFF that an ENVI header describes."""
     return read_geotiff(replace(request, path=envi.find_data(request.path, SUFFIXES)))
 
 
-def _read_window(path: Path, decoding: Decoding, window: Window) -> np.ndarray:
+def read_esri(request: Request) -> RawCube:
+    """Open a flat file with ESRI's header, by the path of either."""
+    by_header = request.path.suffix.lower() == ".hdr"
+    path = envi.find_data(request.path, envi.DATA_SUFFIXES) if by_header else request.path
+    return read_geotiff(replace(request, path=path))
+
+
+def _raw_cube(
+    raster: Any, path: Path | str, stamp: tuple, decoding: Decoding, coords: Coords, attrs: dict
+) -> RawCube:
+    if raster.dtypes[0].startswith("complex"):
+        raise UnmixError(f"{stamp[0]} holds complex numbers. Export real spectra.")
+    values = Blocks(
+        partial(_read_window, path, decoding),
+        dict(zip(_DIMS, (raster.count, *raster.shape), strict=True)),
+        (*stamp, decoding.fingerprint()),
+        (1, *raster.block_shapes[0]),
+    )
+    kind = "GeoTIFF" if raster.driver == "GTiff" else raster.driver
+    stated = {"format": f"{kind}, {raster.dtypes[0]}", "decoding": str(decoding)}
+    return RawCube(values, coords, attrs=tag_attrs(raster) | attrs | stated)
+
+
+def _read_window(path: Path | str, decoding: Decoding, window: Window) -> np.ndarray:
     extent = tuple((part.start, part.stop) for part in window[1:])
     with open_raster(path) as raster:
         block = decoding(raster.read(window=extent))
@@ -79,48 +127,21 @@ def _describes_tiff(header: Header) -> bool:
 def _header_beside(path: Path, raster: Any) -> Header:
     """The header of the same name, unless it has other bands and so belongs to another file."""
     found = envi.find_header(path)
-    header = {} if found is None else read_header(found)
+    header = {} if found is None or is_esri_header(found) else read_header(found)
     return header if header_integer(header, "bands", 0) == raster.count else {}
 
 
+def _esri_coords(path: Path, n_bands: int) -> Coords:
+    header = envi.find_header(path)
+    found = header and _ESRI_WAVELENGTHS.search(header.read_text("utf-8", errors="replace"))
+    centres = np.array(found[1].split() if found else (), float)
+    return {"wavelength": xr.Variable("band", centres)} if centres.size == n_bands else {}
+
+
 def _decoding(raster: Any, header: Header) -> Decoding:
-    gain, offset = (np.reshape(each, (-1, 1, 1)) for each in (raster.scales, raster.offsets))
-    own = Decoding(gain, offset, () if raster.nodata is None else (raster.nodata,))
+    own = tag_decoding(raster)
     # A header of another data type belongs to the file that this one was converted from.
     stated = DATA_TYPES.get(header_integer(header, "data type", 0))
     if stated is None or np.dtype(stated) != raster.dtypes[0]:
         return own
-    beside = header_decoding(header, _DIMS)
-    return replace(own if own.rescales else beside, nodata=own.nodata + beside.nodata)
-
-
-def _tag_coords(raster: Any) -> dict[Hashable, xr.Variable]:
-    tags = [_lower(raster.tags(index)) for index in raster.indexes]
-    coords: dict[Hashable, xr.Variable] = {
-        key: xr.Variable("band", [float(band[key]) for band in tags])
-        for key in _BAND_TAGS
-        if all(key in band for band in tags)
-    }
-    # GDAL rounds these to 1 nm, so they are used only where the band's own tags are absent.
-    imagery = [_lower(raster.tags(index, ns="IMAGERY")) for index in raster.indexes]
-    for key, name in _IMAGERY_TAGS.items():
-        if name not in coords and all(key in band for band in imagery):
-            values = [float(band[key]) for band in imagery]
-            coords[name] = xr.Variable("band", values, {"units": "um"})
-    alpha = np.array([colour.name == "alpha" for colour in raster.colorinterp])
-    if alpha.any():
-        coords["good_band"] = xr.Variable("band", ~alpha)
-    return coords
-
-
-def _attrs(raster: Any) -> dict[str, Any]:
-    """The file's tags and band names, in the attributes where rioxarray would put them."""
-    kind = "GeoTIFF" if raster.driver == "GTiff" else raster.driver
-    attrs = {**_lower(raster.tags(1)), **_lower(raster.tags())}
-    attrs |= {"long_name": raster.descriptions} if all(raster.descriptions) else {}
-    attrs |= {"units": raster.units[0]} if raster.units[0] else {}
-    return attrs | {"format": f"{kind}, {raster.dtypes[0]}"}
-
-
-def _lower(tags: dict[str, str]) -> dict[str, Any]:
-    return {key.lower(): value for key, value in tags.items()}
+    return own.or_else(header_decoding(header, _DIMS))

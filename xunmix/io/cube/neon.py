@@ -9,7 +9,7 @@ import xarray as xr
 
 from xunmix.cube.georef import find_transform, grid_coords
 from xunmix.io.cube import hdf5
-from xunmix.io.cube.blocks import decoded, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Blocks, RawCube, decoded, file_stamp
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.envi_fields import map_coords
 from xunmix.io.cube.request import Request
@@ -22,7 +22,7 @@ def is_neon(file: Any) -> bool:
     return any(f"{site}/{_CUBE}" in file for site in file)
 
 
-def read_neon(request: Request) -> xr.DataArray:
+def read_neon(request: Request) -> RawCube:
     request.refuse_choices("A NEON product")
     with hdf5.open_file(request.path) as file:
         stored = next(file[f"{site}/{_CUBE}"] for site in file if f"{site}/{_CUBE}" in file)
@@ -31,10 +31,42 @@ def read_neon(request: Request) -> xr.DataArray:
         decoding = Decoding(gain, nodata=(hdf5.as_number(stored.attrs["Data_Ignore_Value"]),))
         read = decoded(partial(hdf5.read_window, request.path, stored.name), decoding)
         sizes = dict(zip(("y", "x", "band"), stored.shape, strict=True))
-        values = lazy_values(read, sizes, file_stamp(request.path), stored.chunks)
+        values = Blocks(read, sizes, file_stamp(request.path), stored.chunks)
         coords = _band_coords(stored.parent) | _map_coords(stored.parent, stored.shape[:2])
     attrs = {"format": "NEON HDF5", "decoding": str(decoding)}
-    return xr.DataArray(values, coords, name="reflectance", attrs=attrs)
+    return RawCube(values, coords, name="reflectance", attrs=attrs)
+
+
+def is_early_neon(file: Any) -> bool:
+    """Whether this has the layout of NEON's first years, with every array at the root."""
+    return (
+        "wavelength" in file
+        and "Reflectance" in file
+        and "Scale Factor" in file["Reflectance"].attrs
+    )
+
+
+def read_early_neon(request: Request) -> RawCube:
+    request.refuse_choices("A NEON product")
+    with hdf5.open_file(request.path) as file:
+        stored = file["Reflectance"]
+        ignored = hdf5.as_number(stored.attrs.get("data ignore value", -9999))
+        decoding = Decoding(1 / hdf5.as_number(stored.attrs["Scale Factor"]), nodata=(ignored,))
+        coords: dict[Hashable, xr.Variable] = {
+            name: xr.Variable("band", np.ravel(file[name]))
+            for name in ("wavelength", "fwhm")
+            if name in file
+        }
+        bands_first = len(stored) == coords["wavelength"].size
+        dims = ("band", "y", "x") if bands_first else ("y", "x", "band")
+        sizes = dict(zip(dims, stored.shape, strict=True))
+        read = decoded(partial(hdf5.read_window, request.path, stored.name), decoding)
+        values = Blocks(read, sizes, file_stamp(request.path), stored.chunks)
+        info = hdf5.as_text(file["map info"][()]) if "map info" in file else ""
+    coords |= map_coords({"map info": info}, (sizes["y"], sizes["x"]))
+    return RawCube(
+        values, coords, "reflectance", {"format": "NEON HDF5", "decoding": str(decoding)}
+    )
 
 
 def _band_coords(group: Any) -> dict[Hashable, xr.Variable]:

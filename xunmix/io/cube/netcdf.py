@@ -1,5 +1,6 @@
 """netCDF, plain HDF5 and zarr, which hold the products of EMIT, AVIRIS and PACE."""
 
+import re
 from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
@@ -8,21 +9,24 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xunmix.cube.band_names import plain_name
 from xunmix.cube.dims import ROLE_ATTRIBUTE, find_layout
 from xunmix.cube.groups import Groups, largest_groups, with_labels
 from xunmix.cube.nodata import declared_nodata
 from xunmix.cube.pick import pick_cube
 from xunmix.errors import UnmixError, require
-from xunmix.io.cube.blocks import Window, decoded, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Blocks, RawCube, Window, decoded, file_stamp
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
+from xunmix.io.cube.validity import OCEAN_FLAGS, Validity
 
 _LAZY: dict[str, Any] = {"cache": False, "decode_times": False, "decode_timedelta": False}
 _ZARR_MARKS = ("zarr.json", ".zgroup")
+_BAND_ATTR = re.compile(r"wavelengths?(_units)?|fwhm")
 _UNNAMED = "__xarray_dataarray_variable__"
 
 
-def read_netcdf4(request: Request) -> xr.DataArray:
+def read_netcdf4(request: Request) -> RawCube:
     require("h5netcdf", "hdf5")
     groups = xr.open_groups(request.path, engine="h5netcdf", phony_dims="sort", **_LAZY)
     return _read(groups, request, file_stamp(request.path), "netCDF")
@@ -33,12 +37,12 @@ def is_netcdf3(path: Path) -> bool:
         return file.read(3) == b"CDF" or path.suffix.lower() == ".nc"
 
 
-def read_netcdf3(request: Request) -> xr.DataArray:
+def read_netcdf3(request: Request) -> RawCube:
     groups = {"/": xr.open_dataset(request.path, engine="scipy", **_LAZY)}
     return _read(groups, request, file_stamp(request.path), "netCDF")
 
 
-def read_zarr(request: Request) -> xr.DataArray:
+def read_zarr(request: Request) -> RawCube:
     path = request.path
     if not any((path / mark).is_file() for mark in _ZARR_MARKS):
         raise UnmixError(f"{path} is a folder, but not a zarr group. Give the path of one file.")
@@ -47,21 +51,14 @@ def read_zarr(request: Request) -> xr.DataArray:
     return _read(groups, request, (str(path), changed), "zarr")
 
 
-def read_zarr_url(
-    url: str, variable: str | None, band: str | int | None, storage_options: dict | None
-) -> xr.DataArray:
-    if ".zarr" not in url.lower():
-        raise UnmixError(
-            f"Only a .zarr store can be opened at a URL, and {url} is none. Download the file, "
-            "or open it with rioxarray or xarray and chunks=: any DataArray works as a cube."
-        )
+def read_zarr_url(url: str, request: Request, storage_options: dict | None) -> RawCube:
     groups = {"/": xr.open_dataset(url, engine="zarr", storage_options=storage_options, **_LAZY)}
-    return _as_cube(_find_cube(groups, variable), band, (url,), "zarr")
+    return _as_cube(groups, request, (url,), "zarr")
 
 
-def _read(groups: Groups, request: Request, stamp: tuple, kind: str) -> xr.DataArray:
+def _read(groups: Groups, request: Request, stamp: tuple, kind: str) -> RawCube:
     try:
-        return _as_cube(_find_cube(groups, request.variable), request.band, stamp, kind)
+        return _as_cube(groups, request, stamp, kind)
     finally:
         # Each task reopens the file by its path.
         for group in groups.values():
@@ -72,7 +69,10 @@ def _find_cube(groups: Groups, variable: str | None) -> xr.DataArray:
     home, name = _find_group(groups, variable)
     cube = pick_cube(with_labels(groups, home), name)
     sensor = groups["/"].attrs.get("instrument", groups["/"].attrs.get("sensor"))
-    return cube.assign_attrs(sensor=sensor, group=home)
+    # Some writers keep the wavelengths among the attributes of the group or of the file.
+    above = groups["/"].attrs | groups[home].attrs
+    listed = {key: value for key, value in above.items() if _BAND_ATTR.fullmatch(plain_name(key))}
+    return cube.assign_attrs(listed | cube.attrs, sensor=sensor, group=home)
 
 
 def _find_group(groups: Groups, variable: str | None) -> tuple[str, str | None]:
@@ -92,18 +92,22 @@ def _find_group(groups: Groups, variable: str | None) -> tuple[str, str | None]:
     return arrays[found[0]][:2]
 
 
-def _as_cube(cube: xr.DataArray, band: str | int | None, stamp: tuple, kind: str) -> xr.DataArray:
+def _as_cube(groups: Groups, request: Request, stamp: tuple, kind: str) -> RawCube:
+    cube = _find_cube(groups, request.variable)
     if cube.size == 0 or cube.dtype.kind not in "iuf":
         raise UnmixError(f"{cube.name!r} holds no real numbers. Choose another with variable=.")
-    band_dim = _band_dim(cube, band)
+    band_dim = _band_dim(cube, request.band)
     dims = ["band" if dim == band_dim else dim for dim in cube.dims]
     read: Callable[[Window], np.ndarray] = partial(_read_window, cube.variable)
     if (nodata := declared_nodata(cube)) or cube.dtype != np.float32:  # Else decoding only copies.
         read = decoded(read, Decoding(nodata=nodata))
-    values = lazy_values(
+    if request.quality_flags:
+        flags = groups[cube.attrs["group"]].variables.get(OCEAN_FLAGS)
+        read = partial(_read_valid, read, Validity.of(cube, flags))
+    values = Blocks(
         read,
         dict(zip(dims, cube.shape, strict=True)),
-        (*stamp, cube.attrs["group"], cube.name),
+        (*stamp, cube.attrs["group"], cube.name, request.quality_flags),
         cube.encoding.get("chunksizes") or cube.encoding.get("chunks"),
     )
     labels = xr.decode_cf(cube.coords.to_dataset(), decode_timedelta=False).compute()
@@ -113,7 +117,7 @@ def _as_cube(cube: xr.DataArray, band: str | int | None, stamp: tuple, kind: str
     }
     coords["band"] = _marked_as_band(coords.get("band"), values.sizes["band"])
     name = None if cube.name == _UNNAMED else cube.name
-    return xr.DataArray(values, coords, name=name, attrs=cube.attrs | {"format": kind})
+    return RawCube(values, coords, name=name, attrs=cube.attrs | {"format": kind})
 
 
 def _marked_as_band(own: xr.Variable | None, size: int) -> xr.Variable:
@@ -138,3 +142,9 @@ def _band_dim(cube: xr.DataArray, band: str | int | None) -> Hashable:
 
 def _read_window(variable: xr.Variable, window: Window) -> np.ndarray:
     return variable[window].values
+
+
+def _read_valid(
+    read: Callable[[Window], np.ndarray], valid: Validity, window: Window
+) -> np.ndarray:
+    return valid.blank(read(window), window)

@@ -12,7 +12,7 @@ from affine import Affine
 from xunmix.cube.georef import grid_coords
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
-from xunmix.io.cube.blocks import Window, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Blocks, RawCube, Window, file_stamp
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
 
@@ -24,7 +24,7 @@ def is_prisma(file: Any) -> bool:
     return any(swath in file for swath in _SWATHS.values())
 
 
-def read_prisma(request: Request) -> xr.DataArray:
+def read_prisma(request: Request) -> RawCube:
     request.refuse_choices("A PRISMA product")
     with hdf5.open_file(request.path) as file:
         level = next(level for level, swath in _SWATHS.items() if swath in file)
@@ -35,25 +35,40 @@ def read_prisma(request: Request) -> xr.DataArray:
         # A centre of zero marks a band that was not acquired.
         bands = np.argsort(centres, kind="stable")[np.count_nonzero(centres <= 0) :]
         rows, _, columns = file[cubes[0]].shape
-        read = partial(_read_window, request.path, cubes, bands, _decoding(file, bands))
+        errors = [cube.replace("_Cube", "_PIXEL_L2_ERR_MATRIX") for cube in cubes]
+        errors = errors if request.quality_flags and all(name in file for name in errors) else []
+        read = partial(_read_window, request.path, cubes, errors, bands, _decoding(file, bands))
         sizes: dict[Hashable, int] = {"y": rows, "band": bands.size, "x": columns}
-        values = lazy_values(read, sizes, file_stamp(request.path), file[cubes[0]].chunks)
+        values = Blocks(read, sizes, (*file_stamp(request.path), errors), file[cubes[0]].chunks)
         swath = file[_SWATHS[level]]
         coords = _grid(file, rows, columns) if level == "L2D" else hdf5.geolocation(swath)
     coords["wavelength"] = xr.Variable("band", centres[bands], {"units": "nm"})
     coords["fwhm"] = xr.Variable("band", widths[bands], {"units": "nm"})
     name = "radiance" if level == "L2B" else "reflectance"
-    return xr.DataArray(values, coords, name=name, attrs={"format": f"PRISMA {level}"})
+    return RawCube(values, coords, name=name, attrs={"format": f"PRISMA {level}"})
 
 
 def _read_window(
-    path: Path, cubes: list[str], bands: np.ndarray, decoding: Decoding, window: Window
+    path: Path,
+    cubes: list[str],
+    errors: list[str],
+    bands: np.ndarray,
+    decoding: Decoding,
+    window: Window,
 ) -> np.ndarray:
     """A ``(y, band, x)`` block of both detectors' bands, in the order of ``bands``."""
-    every_band = (window[0], slice(None), window[2])
-    counts = np.concatenate([hdf5.read_window(path, cube, every_band) for cube in cubes], axis=1)
-    counts = counts.take(bands, axis=1)
+
+    def joined(names: list[str]) -> np.ndarray:
+        parts = [
+            hdf5.read_window(path, name, (window[0], slice(None), window[2])) for name in names
+        ]
+        return np.concatenate(parts, axis=1).take(bands, axis=1)
+
+    counts = joined(cubes)
     block = decoding(counts)
+    if errors:
+        # The codes are 1 for invalid at level 1, 2 for negative and 3 for saturated.
+        block[joined(errors) != 0] = np.nan
     # Zero is a valid count, but zero in every band is the border around the scene.
     np.copyto(block, np.float32(np.nan), where=~counts.any(axis=1, keepdims=True))
     return block

@@ -1,6 +1,7 @@
 """What the caller of ``open_cube`` asked for, and how a failure to read it is reported."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ class Request:
     path: Path
     variable: str | None = None
     band: str | int | None = None
+    quality_flags: bool = True
 
     def refuse_choices(self, kind: str) -> None:
         """For formats that hold one cube, in which a choice could only be a mistake."""
@@ -31,7 +33,12 @@ def reading(path: object) -> Iterator[None]:
         raise
     except Exception as error:
         cause = error.__cause__ or error
-        raise UnmixError(
-            f"Cannot read {path}: {type(cause).__name__}: {cause}. "
-            "Check that the file is complete and readable, and copy or export it again if not."
-        ) from error
+        text = without_secrets(f"Cannot read {path}: {type(cause).__name__}: {cause}")
+        advice = "Check that the file is complete and readable, and copy or export it again if not."
+        # The library's own message would show a signed URL whole.
+        raise UnmixError(f"{text}. {advice}") from (None if "://" in str(path) else error)
+
+
+def without_secrets(text: str) -> str:
+    """The text without the passwords and signatures of the URLs in it."""
+    return re.sub(r"(://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?", r"\1\2", text)

@@ -5,16 +5,19 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from xunmix.cube.bands import is_band_metadata, standard_band_coords
+from xunmix.cube.bands import BAND_NAME, is_band_metadata, standard_band_coords
 from xunmix.cube.dims import find_layout
 from xunmix.cube.georef import GRID_MAPPING, grid_mapping_attrs, is_grid_mapping, pixel_coords
+from xunmix.cube.named_bands import band_names
+from xunmix.io.cube.blocks import RawCube
 
 # Other attributes, such as scale factors and fills, no longer hold once the values are decoded.
 _KEPT_ATTRS = ("format", "decoding", "units", "long_name", "standard_name", "description", "sensor")
 
 
-def standard_cube(cube: xr.DataArray, source: str) -> xr.DataArray:
+def standard_cube(raw: RawCube, source: str) -> xr.DataArray:
     """Give a reader's cube, whose spectral dimension is ``band``, the standard labels."""
+    cube = raw.lazy()
     layout = find_layout(cube)
     is_mapped = any(map(is_grid_mapping, cube.coords.variables.values())) or "crs" in cube.attrs
     coords = {**_band_coords(cube), **pixel_coords(cube, layout)}
@@ -42,6 +45,8 @@ def _band_coords(cube: xr.DataArray) -> dict[Hashable, xr.Variable]:
         if not is_band_metadata(name, coord.attrs)
     }
     has_centres = "wavelength" in standard or "wavenumber" in standard
+    if has_centres and (names := band_names(cube, "band")):
+        coords[BAND_NAME] = xr.Variable("band", names)
     if has_centres or "band" not in coords:
         coords["band"] = xr.Variable("band", np.arange(1, cube.sizes["band"] + 1))
     if not has_centres and "wavelength" in own:

@@ -12,7 +12,7 @@ from xunmix.cube.georef import grid_coords
 from xunmix.cube.nodata import MASK_COORDS
 from xunmix.errors import UnmixError
 from xunmix.io.cube import hdf5
-from xunmix.io.cube.blocks import decoded, file_stamp, lazy_values
+from xunmix.io.cube.blocks import Blocks, RawCube, decoded, file_stamp
 from xunmix.io.cube.decoding import Decoding
 from xunmix.io.cube.request import Request
 
@@ -25,7 +25,7 @@ def is_tanager(file: Any) -> bool:
     return any(f"{home}/Data Fields/{name}" in file for home in (_GRID, _SWATH) for name in _CUBES)
 
 
-def read_tanager(request: Request) -> xr.DataArray:
+def read_tanager(request: Request) -> RawCube:
     with hdf5.open_file(request.path) as file:
         is_grid = _GRID in file
         fields = file[f"{_GRID if is_grid else _SWATH}/Data Fields"]
@@ -37,12 +37,12 @@ def read_tanager(request: Request) -> xr.DataArray:
         decoding = Decoding(nodata=(hdf5.as_number(stored.attrs.get("_FillValue", -9999)),))
         read = decoded(partial(hdf5.read_window, request.path, stored.name), decoding)
         sizes = dict(zip(("band", "y", "x"), stored.shape, strict=True))
-        values = lazy_values(read, sizes, (*file_stamp(request.path), name), stored.chunks)
+        values = Blocks(read, sizes, (*file_stamp(request.path), name), stored.chunks)
         coords = _grid(file, stored.shape[1:]) if is_grid else hdf5.geolocation(file[_SWATH])
         coords |= {key: xr.Variable("band", labels[key]) for key in _BAND_ATTRS if key in labels}
         coords |= {k: xr.Variable(("y", "x"), fields[k][()]) for k in MASK_COORDS if k in fields}
     attrs = {"format": "Tanager HDF-EOS5", "decoding": str(decoding)}
-    return xr.DataArray(values, coords, name=name, attrs=attrs)
+    return RawCube(values, coords, name=name, attrs=attrs)
 
 
 def _grid(file: Any, shape: tuple[int, int]) -> dict[Hashable, xr.Variable]:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xunmix.core.pixels.resample import interpolate, resample
-from xunmix.cube.bands import band_widths_nm, wavelengths_nm
+from xunmix.cube.bands import band_widths_nm, spectral_axis, wavelengths_nm
 from xunmix.errors import UnmixError, UnmixWarning
 from xunmix.io.library.raw import MOST_VALUES, RawLibrary, to_library
 
@@ -62,6 +62,10 @@ def _on_shared_bands(libraries: list[xr.DataArray], names: list[str]) -> RawLibr
     for axis in {"wavelength", "wavenumber"} & set(first.coords):
         raw.centres, raw.unit = first[axis].values, first[axis].attrs["units"]
         raw.widths = first["fwhm"].values if "fwhm" in first.coords else None
+    if "band" in first.coords and first["band"].dtype.kind == "f":
+        raw.centres, raw.axis = first["band"].values, spectral_axis(first, "band")[1]
+    elif "band" in first.coords:
+        raw.band_names = first["band"].values.tolist()
     return raw
 
 

@@ -1,5 +1,6 @@
 """One file of a library, with the caller's options for reading it."""
 
+import codecs
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,10 +22,17 @@ class LibraryFile:
     """What each format's functions are given. The options are those of ``open_library``."""
 
     path: Path
-    spectra_in: Orientation | None
-    separator: str | None
-    decimal: str | None
-    encoding: str
+    spectra_in: Orientation | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+    @cached_property
+    def start(self) -> bytes:
+        """The first bytes, by which a binary format is known."""
+        with self.path.open("rb") as file:
+            return file.read(512)
 
     @cached_property
     def text(self) -> str:
@@ -35,6 +43,12 @@ class LibraryFile:
             text = self.path.read_text(self.encoding, errors="replace").lstrip("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise UnmixError(f"encoding={self.encoding!r} does not work: {error}.") from error
+        is_wide = self.start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if "\0" in text and not is_wide and self.path.suffix.lower() not in TEXT_SUFFIXES:
+            raise UnmixError(
+                "It is a binary file in a format that is not read. Export the spectra as text "
+                "from the program that wrote it."
+            )
         if "\0" in text:
             raise UnmixError(
                 f"It is not {self.encoding} text. Save a spreadsheet as 'CSV UTF-8', or name the "

@@ -12,7 +12,17 @@ from numpy.typing import ArrayLike
 
 from xunmix.cube.bands import unit_of
 from xunmix.errors import UnmixError
-from xunmix.io.library import ecostress, envi_ascii, sli
+from xunmix.io.library import (
+    ecostress,
+    enmap_box,
+    envi_ascii,
+    image,
+    instrument_text,
+    sli,
+    spectrometers,
+    usgs,
+    workbook,
+)
 from xunmix.io.library.combine import combine, on_wavelengths
 from xunmix.io.library.delimited.spectra_table import read_spectra_table
 from xunmix.io.library.file import TEXT_SUFFIXES, LibraryFile, Orientation
@@ -24,12 +34,30 @@ File = str | os.PathLike[str]
 # Pairs of (recognises, read). The first that recognises a file reads it, so binary formats come
 # before any that looks at the text.
 FORMATS: list[tuple[Callable[[LibraryFile], bool], Callable[[LibraryFile], RawLibrary]]] = [
+    (workbook.is_workbook, workbook.read_workbook),
+    (enmap_box.is_geopackage, enmap_box.read_geopackage),
+    (image.is_image, image.read_image),
     (sli.is_sli, sli.read_sli),
+    (spectrometers.is_asd, spectrometers.read_asd),
+    (spectrometers.is_sed, spectrometers.read_sed),
+    (spectrometers.is_sig, spectrometers.read_sig),
+    (enmap_box.is_geojson, enmap_box.read_geojson),
+    (usgs.is_usgs, usgs.read_usgs),
     (ecostress.is_ecostress, ecostress.read_ecostress),
     (envi_ascii.is_envi_ascii, envi_ascii.read_envi_ascii),
+    (instrument_text.is_instrument_text, instrument_text.read_instrument_text),
     (lambda file: True, read_spectra_table),
 ]
 
+# Why a file with one of these suffixes is not read, and what to do.
+_REFUSED = {
+    (".xls", ".ods"): "It is a workbook in a format that is not read. Save it as .xlsx or as CSV.",
+    (".xml", ".html", ".htm"): "It is markup, which is not read. Save the spectra as a CSV table.",
+    (".zip", ".gz", ".7z", ".tar"): "It is an archive. Unpack it, and open its folder.",
+    (".mat", ".npy", ".npz", ".nc", ".h5", ".wdf", ".hspy"): (
+        "It holds arrays, not a library. Open it with xunmix.open_cube, which gives spectra too."
+    ),
+}
 _NO_SPECTRA = re.compile(r"[.~]|readme|licen[sc]e|.*\.ancillary\.txt", re.I)
 _QUANTITY = re.compile(r"(refl\w*|absorbance|intensity|values?|y)?\W*(\(.*\))?", re.I)
 
@@ -44,14 +72,17 @@ def open_library(
     decimal: str | None = None,
     units: str | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
 ) -> xr.DataArray:
     """Read a spectral library.
 
     Parameters
     ----------
     path
-        An ENVI ``.sli`` or its header, an ENVI ASCII file, an ECOSTRESS spectrum, or a CSV or TSV
-        with spectra in rows or in columns. A folder or a list of them gives one library.
+        A CSV, TSV or ``.xlsx`` table with spectra in rows or in columns; an ENVI ``.sli`` or ASCII
+        file; a spectrum of ECOSTRESS or USGS; a ``.sed``, ``.sig`` or ``.asd`` file; an
+        instrument's text export; a library of EnMAP-Box; or an image of one row or column.
+        A folder or a list of them gives one library.
     wavelengths
         Wavelengths in nm to resample to while reading. By default, all that the files have.
     missing
@@ -68,6 +99,8 @@ def open_library(
         The unit of the bands, where a file states none or a wrong one.
     encoding
         The encoding of text files.
+    sheet
+        The sheet of a workbook, where several hold spectra.
 
     Returns
     -------
@@ -82,7 +115,7 @@ def open_library(
     libraries = []
     for file in _files(path):
         try:
-            raw = _read(LibraryFile(file, spectra_in, separator, decimal, encoding))
+            raw = read_file(LibraryFile(file, spectra_in, separator, decimal, encoding, sheet))
             raw.unit = unit_of(units) or raw.unit
             library = _finish(raw, file, missing)
             libraries.append(library if grid is None else on_wavelengths(library, grid))
@@ -142,15 +175,22 @@ def _files_in(folder: Path) -> list[Path]:
     text = [f for f in files if f.suffix.lower() in TEXT_SUFFIXES and f.name.lower() not in classes]
     # A download from ECOSTRESS has other text beside its spectra.
     spectra = [file for file in text if file.name.lower().endswith(".spectrum.txt")]
-    found = spectra or binary + text
+    scans = [
+        file
+        for file in files
+        if file.suffix.lower() in spectrometers.SUFFIXES or spectrometers.is_asd(LibraryFile(file))
+    ]
+    rest = [file for file in files if file.suffix.lower() in (*workbook.SUFFIXES, ".geojson")]
+    found = spectra or scans or usgs.spectra_in(folder) or binary + text or rest
     if not found:
-        raise UnmixError(f"The folder {folder} holds no .sli, .csv, .tsv or .txt file.")
+        raise UnmixError(f"The folder {folder} holds no .sli, .csv, .txt or other file of spectra.")
     return found
 
 
-def _read(file: LibraryFile) -> RawLibrary:
-    if file.path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise UnmixError("It is a workbook. Save the sheet as 'CSV UTF-8'.")
+def read_file(file: LibraryFile) -> RawLibrary:
+    for suffixes, cause in _REFUSED.items():
+        if file.path.suffix.lower() in suffixes:
+            raise UnmixError(cause)
     return next(read for recognises, read in FORMATS if recognises(file))(file)
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,6 +31,8 @@ class RawLibrary:
     labels: dict[str, list[str]] = field(default_factory=dict)  # a cell for each spectrum
     notes: list[str] = field(default_factory=list)
     divisor: float = 1.0  # what the file says that its values are multiplied by
+    band_names: list[str] | None = None
+    axis: str | None = None  # what the centres are, if they are no wavelengths, such as "m/z"
     declares_missing: bool = False  # whether the file names its own code for a missing value
 
 
@@ -44,7 +47,7 @@ def to_library(raw: RawLibrary) -> xr.DataArray:
     return xr.DataArray(
         raw.values,
         dims=("endmember", "band"),
-        coords={"endmember": unique_names(raw.names), **_band_coords(raw), **coords},
+        coords={"endmember": unique_names(raw.names), **band_coords(raw), **coords},
         attrs={"notes": " ".join(raw.notes)} if raw.notes else {},
         name="endmembers",
     )
@@ -78,16 +81,29 @@ def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
-def _band_coords(raw: RawLibrary) -> dict[str, xr.Variable]:
+def band_coords(raw: RawLibrary) -> dict[Hashable, xr.Variable]:
+    """The labels of the bands: their wavelengths and widths, their names, or another axis."""
+    names: dict[Hashable, xr.Variable] = {}
+    if raw.band_names is not None:
+        names["band"] = xr.Variable("band", raw.band_names)
     if raw.centres is None:
-        return {}
+        return names
+    if raw.axis is not None:
+        return {"band": xr.Variable("band", raw.centres, _axis_attrs(raw.axis))}
     unit = _believable_unit(raw.centres, raw.unit)
     attrs = {"units": unit} if unit else {}
     coords = {"wavelength": ("band", raw.centres, attrs)}
     if raw.widths is not None and (raw.widths > 0).any():
         coords["fwhm"] = ("band", raw.widths, attrs)
     standard = standard_band_coords(xr.DataArray(raw.centres, coords, "band"), "band")
-    return {name: coord for name, coord in standard.items() if name != GOOD_BAND}
+    return names | {name: coord for name, coord in standard.items() if name != GOOD_BAND}
+
+
+def _axis_attrs(heading: str) -> dict[str, str]:
+    """The name and the unit in a heading such as "Energy loss (eV)"."""
+    unit = re.search(r"(?i)(?<![a-z])(k?eV|ppm|m/z)(?![a-z])", heading)
+    name = re.sub(r"\s*[(\[].*", "", heading).strip(" _")
+    return {"long_name": name} | ({"units": unit[1]} if unit else {})
 
 
 def _believable_unit(centres: np.ndarray, unit: str | None) -> str | None:

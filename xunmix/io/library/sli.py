@@ -23,15 +23,13 @@ DATA_SUFFIXES = (".sli", ".lib", ".spl", ".esl", ".slb")
 def is_sli(file: LibraryFile) -> bool:
     """Whether the file has one of the usual suffixes, or is no text and has a header beside it."""
     suffix = file.path.suffix.lower()
-    return suffix in DATA_SUFFIXES or (
-        suffix not in TEXT_SUFFIXES and bool(_find_header(file.path))
-    )
+    return suffix in DATA_SUFFIXES or (suffix not in TEXT_SUFFIXES and bool(find_header(file.path)))
 
 
 def read_sli(file: LibraryFile) -> RawLibrary:
     """Read a library from its data file or its header."""
     path = file.path
-    header_path = _find_header(path)
+    header_path = find_header(path)
     if header_path is None:
         raise UnmixError(f"Its header is missing. Put {path.stem}.hdr beside it.")
     header = envi.read_header(header_path)
@@ -40,9 +38,7 @@ def read_sli(file: LibraryFile) -> RawLibrary:
     count, bands = values.shape
     raw = RawLibrary(
         values,
-        _listed(header, EXACT_NAMES, count)
-        or _listed(header, "spectra names", count)
-        or [""] * count,
+        spectra_names(header, count),
         envi.header_numbers(header, "wavelength", bands),
         unit_in(envi.header_text(header, "wavelength units")),
         envi.header_numbers(header, "fwhm", bands),
@@ -58,7 +54,12 @@ def read_sli(file: LibraryFile) -> RawLibrary:
     return raw
 
 
-def _find_header(path: Path) -> Path | None:
+def spectra_names(header: envi.Header, count: int) -> list[str]:
+    names = _listed(header, EXACT_NAMES, count) or _listed(header, "spectra names", count)
+    return names or [""] * count
+
+
+def find_header(path: Path) -> Path | None:
     """The header of a library that is given by either of its two files."""
     if path.suffix.lower() == ".hdr":
         return path
@@ -83,7 +84,10 @@ def _find_data(header: Path) -> Path:
 def _values(data: Path, header: envi.Header) -> np.ndarray:
     """The ``(spectrum, band)`` values as float64, with NaN for the ignore value."""
     if envi.header_integer(header, "bands", 1) != 1:
-        raise UnmixError("It is an image, not a spectral library. Open it with xunmix.open_cube.")
+        raise UnmixError(
+            "A spectral library has 'bands = 1'. If it is an image, correct its 'file type' and "
+            "open it with xunmix.open_cube."
+        )
     count, bands = (envi.header_integer(header, key) for key in ("lines", "samples"))
     if count * bands > MOST_VALUES:
         raise UnmixError(f"It has over {MOST_VALUES:,} values, the limit of a library. Split it.")

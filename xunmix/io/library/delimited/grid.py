@@ -1,7 +1,7 @@
 """The rectangle of cells that is the table, without the titles and remarks around it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,8 +18,13 @@ class Grid:
     lines: np.ndarray  # (row,) line numbers
     columns: np.ndarray  # (column,) column numbers
     decimal: str | None  # the mark that settles cells such as 1,234
+    is_transposed: bool = False  # whether the cells' rows are the file's columns
+
+    def transposed(self) -> "Grid":
+        return replace(self, cells=self.cells.T, is_transposed=not self.is_transposed)
 
     def place(self, row: int, column: int) -> str:
+        row, column = (column, row) if self.is_transposed else (row, column)
         return f"Line {self.lines[row]}, column {self.columns[column]}"
 
     def numbers(self, rows: list[int], columns: list[int], decimal: str | None) -> np.ndarray:

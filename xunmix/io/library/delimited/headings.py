@@ -9,6 +9,7 @@ import numpy as np
 
 from xunmix.cube.band_names import (
     GOOD_BAND_NAMES,
+    OTHER_AXIS_NAMES,
     WAVELENGTH_NAMES,
     WAVENUMBER_NAMES,
     WIDTH_NAMES,
@@ -37,6 +38,11 @@ def is_axis(heading: str) -> bool:
     """Whether this heads wavelengths or wavenumbers."""
     is_unit = unit_of(heading.strip("#()[] ")) in ("nm", "um", WAVENUMBER)
     return is_unit or WAVELENGTH_NAMES.is_heading(heading) or WAVENUMBER_NAMES.is_heading(heading)
+
+
+def other_axis_among(texts: Sequence[str]) -> str | None:
+    """The heading that names an axis such as energy loss, m/z or ppm."""
+    return next(filter(OTHER_AXIS_NAMES.is_heading, texts), None)
 
 
 def is_band_number(heading: str) -> bool:

@@ -27,6 +27,9 @@ def axis_heading(grid: Grid) -> tuple[int, int] | None:
 def find_orientation(grid: Grid) -> Orientation:
     """Tell by the headings, else by whether the first row or column looks like wavelengths."""
     header, first = grid.cells[0].tolist(), grid.cells[1:, 0].tolist()
+    # Above a column of concentrations, "ppm" is no axis: then the other headings are numbers.
+    if headings.other_axis_among(header[:1]) and not is_numeric(header[1:]):
+        return "columns"
     if axis_heading(grid) is not None or headings.is_band_number(header[0]):
         return "columns" if is_numeric(first) or axis_heading(grid) else _by_band_names(grid)
     bands = headings.band_headings(header)

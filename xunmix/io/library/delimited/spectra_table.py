@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xunmix.cube.bands import counts_up
+from xunmix.cube.bands import centres_in_names, counts_up
+from xunmix.cube.named_bands import are_names, is_ancillary_layer, is_band_name, is_quality_layer
 from xunmix.errors import UnmixError
 from xunmix.io.library.delimited import headings
 from xunmix.io.library.delimited.cells import (
@@ -26,7 +27,7 @@ from xunmix.io.library.delimited.numbers import (
 )
 from xunmix.io.library.delimited.orientation import axis_heading, find_orientation
 from xunmix.io.library.delimited.spreadsheet import is_total, unprotect
-from xunmix.io.library.file import LibraryFile
+from xunmix.io.library.file import LibraryFile, Orientation
 from xunmix.io.library.raw import RawLibrary
 
 
@@ -34,13 +35,24 @@ def read_spectra_table(file: LibraryFile) -> RawLibrary:
     """Read a table of spectra, finding what the caller's options leave open."""
     text = file.text
     try:
-        grid = _grid(text, file.separator or find_separator(text), file.decimal)
-        in_rows = (file.spectra_in or find_orientation(grid)) == "rows"
-        return _in_rows(grid) if in_rows else _in_columns(grid)
+        separator = file.separator or find_separator(text)
+        return read_text_table(text, separator, file.decimal, file.spectra_in)
     except UnmixError as error:
         if file.path.with_suffix(".sli").exists():
             raise UnmixError(f"{error} If it lists classes, open {file.path.stem}.sli.") from error
         raise
+
+
+def read_text_table(
+    text: str, separator: str, decimal: str | None, spectra_in: Orientation | None
+) -> RawLibrary:
+    grid = _grid(text, separator, decimal)
+    if axis_heading(grid) is None:
+        for way, turned in (("rows", grid), ("columns", grid.transposed())):
+            if spectra_in in (way, None) and (columns := _named_band_columns(turned)):
+                return _with_named_bands(turned, columns)
+    in_rows = (spectra_in or find_orientation(grid)) == "rows"
+    return _in_rows(grid) if in_rows else _in_columns(grid)
 
 
 def _grid(text: str, separator: str, decimal: str | None) -> Grid:
@@ -65,6 +77,40 @@ def _from_last_header(rows: list[Row]) -> list[Row]:
     return rows[first if is_header else max(first - 1, 0) :]
 
 
+def _named_band_columns(grid: Grid) -> list[int]:
+    """The columns headed like ``B8A`` or ``swir1``, unless there are wavelengths to go by."""
+    header, first = list(map(unprotect, grid.cells[0])), grid.cells[1:, 0].tolist()
+    named = [column for column, heading in enumerate(header) if is_band_name(heading)]
+    named = [column for column in named if is_numeric(grid.cells[1:, column].tolist())]
+    # Without their repeats, so that a repeated name is reported as one.
+    if len(named) < 2 or not are_names(list(dict.fromkeys(header[column] for column in named))):
+        return []
+    if len(set(headings.band_headings(header).places) - set(named)) >= len(named):
+        return []
+    # The corner says what the file's first column holds, if it says anything.
+    says_bands = headings.is_band_number(header[0])
+    if says_bands or headings.name_column(header[:1]) is not None:
+        return named if says_bands == grid.is_transposed else []
+    # Spectra may well be called "red" or "B2", so an axis of numbers has the last word.
+    has_axis = centres_in_names(first) is not None or headings.is_like_axis(numbers_among(first))
+    return [] if has_axis and 0 not in named else named
+
+
+def _with_named_bands(grid: Grid, columns: list[int]) -> RawLibrary:
+    header = grid.cells[0].tolist()
+    others = [column for column in range(len(header)) if column not in columns]
+    for column in others:
+        if not (is_ancillary_layer(header[column]) or is_quality_layer(header[column])):
+            _require_no_band(grid, column, headings.BandHeadings(columns, [], "", ""))
+    values = grid.numbers(list(range(1, len(grid.cells))), columns, grid.decimal)
+    raw = _with_labels(values, [(header[each], grid.cells[1:, each].tolist()) for each in others])
+    names = [unprotect(header[column]) for column in columns]
+    if len(set(names)) < len(names):
+        raise UnmixError(f"Two bands have the same name, among {names[:20]}. Remove one.")
+    raw.band_names = names
+    return raw
+
+
 def _in_rows(grid: Grid) -> RawLibrary:
     header = grid.cells[0].tolist()
     bands = headings.band_headings(header)
@@ -75,7 +121,7 @@ def _in_rows(grid: Grid) -> RawLibrary:
         )
     label_columns = sorted(set(range(len(header))) - set(bands.places))
     for column in label_columns:
-        _require_no_band(grid, column, among_bands=bands.places[0] < column < bands.places[-1])
+        _require_no_band(grid, column, bands)
     rows = list(range(1, len(grid.cells)))
     values = grid.numbers(rows, bands.places, grid.decimal)
     labels = [(header[column], grid.cells[1:, column].tolist()) for column in label_columns]
@@ -83,18 +129,23 @@ def _in_rows(grid: Grid) -> RawLibrary:
     raw.centres = _centres(grid, bands, lambda index: grid.place(0, bands.places[index]))
     about = [header[column] for column in label_columns if headings.is_axis(header[column])]
     raw.unit = headings.unit_in(" ".join([bands.prefix, bands.suffix, *about]))
+    raw.axis = headings.other_axis_among([bands.prefix, bands.suffix, *about])
     return raw
 
 
-def _require_no_band(grid: Grid, column: int, among_bands: bool) -> None:
+def _require_no_band(grid: Grid, column: int, bands: headings.BandHeadings) -> None:
     """Refuse a column of labels that is really a band with a damaged heading."""
+    among_bands = bands.places[0] < column < bands.places[-1]
     heading, *cells = grid.cells[:, column].tolist()
     if not is_numeric(cells) or (not heading and column == 0 and not among_bands):
         return
-    if not _holds_row_numbers(heading, cells) and (among_bands or _is_garbled(heading)):
+    # A heading such as "d13C" starts with other letters than the bands' do.
+    is_word = re.match(r"[^\W\d]", heading.casefold().removeprefix(bands.prefix)) is not None
+    is_damaged = _is_garbled(heading) and not (is_word and re.search(r"\d", heading))
+    if not _holds_row_numbers(heading, cells) and (among_bands or is_damaged):
         raise UnmixError(
             f"{grid.place(0, column)}: {heading!r} heads numbers, but is not written like the "
-            "wavelengths. Correct it, or remove the column."
+            "other bands. Correct it, or remove the column."
         )
 
 
@@ -121,6 +172,7 @@ def _in_columns(grid: Grid) -> RawLibrary:
         bands = headings.band_headings(grid.cells[rows, axis].tolist())
         raw.centres = _centres(grid, bands, lambda index: grid.place(rows[index], axis))
         raw.unit = headings.unit_in(" ".join([*grid.cells[: rows[0], axis], bands.suffix]))
+        raw.axis = headings.other_axis_among(grid.cells[: rows[0], axis].tolist())
         if rows[0] and headings.is_band_number(grid.cells[heading_row, axis]):
             raw.centres = raw.centres if _are_wavelengths(raw.centres) else None
     return raw
@@ -131,6 +183,7 @@ def _unheaded_axis(grid: Grid) -> int | None:
     heading, *below = grid.cells[:, 0].tolist()
     numbers = numbers_among(headings.band_headings(below).numbers)
     is_axis = headings.is_like_axis(numbers) or counts_up(numbers) or not is_numeric(below)
+    is_axis = is_axis or headings.other_axis_among([heading]) is not None
     return (
         0
         if is_axis or is_number(heading) or headings.is_band_number(heading) or not heading
