@@ -31,11 +31,10 @@ def lack_of_fit(fit: ArchetypeFit) -> float:
     """The share of the residual that a pixel's composition predicts; NaN if too few pixels tell."""
     lack = _predicted_share(fit.clusters, fit.directions)
     if lack < CONSTANTS.lack_of_fit:
-        count = count_materials(fit.screened)
-        middle = (count.n_endmembers + count.most) // 2
+        most = count_materials(fit.screened).most
         # Endmembers far beyond the plausible count soak up the misfit, so measure it without them.
-        if len(fit.fixed) < middle and count.most < _FAR_FEWER * len(fit.directions):
-            fewer = find_archetypes(fit.problem, middle, None)[0]
+        if len(fit.fixed) < most < _FAR_FEWER * len(fit.directions):
+            fewer = find_archetypes(fit.problem, most, None)[0]
             lack = max(lack, _predicted_share(fit.clusters, fewer.directions))
     return lack
 
