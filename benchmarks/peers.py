@@ -22,6 +22,17 @@ def archetypes(pixels, k, random_start):
     return spams.archetypalAnalysis(columns, p=k, randominit=random_start, numThreads=1).T
 
 
+def archetypes_and_shares(pixels, k):
+    """The same from its own start, in 3 FISTA and 100 active-set steps; and (pixel, k) shares."""
+    import spams
+
+    columns = np.asfortranarray(pixels.T, dtype=np.float64)
+    spectra, shares, _ = spams.archetypalAnalysis(
+        columns, p=k, returnAB=True, stepsFISTA=3, stepsAS=100, numThreads=1
+    )
+    return spectra.T, shares.toarray().T
+
+
 def logdet_nmf(pixels, k, weight, steps=300):
     """Minimum-volume NMF after Leplat, Ang and Gillis (2019), by alternating majorisation.
 

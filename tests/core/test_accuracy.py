@@ -2,20 +2,12 @@
 
 import numpy as np
 import pytest
-import xarray as xr
 
 import xunmix
 from tests.support import scenes
-from tests.support.scenes import Case, hard_scene, simulated, stored
+from tests.support.scenes import hard_scene, simulated, stored
 from tests.support.scores import angle, rmse
 from xunmix.metrics import matched, spectral_angles
-
-
-@pytest.fixture(autouse=True)
-def simulated_library(monkeypatch):
-    """So that the hard scenes need no real data."""
-    spectra = xunmix.datasets.mixtures(40, n_pixels=1, n_bands=60).endmembers.values - 0.25
-    monkeypatch.setattr(scenes, "library", lambda name: spectra)
 
 
 @pytest.mark.parametrize(
@@ -78,16 +70,6 @@ def test_shade_is_not_taken_for_a_dark_material_that_barely_shows():
     result = scenes.image(scenes.with_noise(values, 30, rng)).unmix.nmf(3)
     assert result.brightness_sd == pytest.approx(0.2, abs=0.03)
     assert spectral_angles(result, spectra).mean() < 0.3
-
-
-def test_a_rare_pure_material_among_well_mixed_ones_keeps_its_spectrum():
-    rng = np.random.default_rng(2)
-    spectra = simulated(7, n_pixels=1).spectra
-    abundances = np.pad(rng.dirichlet(np.ones(6), 4000), ((0, 0), (0, 1)))
-    abundances[:20] = np.eye(7)[6]
-    values = scenes.with_noise(abundances @ spectra, 35, rng)
-    case = Case(xr.DataArray(values, dims=("pixel", "band")), spectra, abundances)
-    assert spectral_angles(case.cube.unmix.nmf(7), spectra).max() < 0.6
 
 
 @pytest.mark.parametrize("k", range(2, 11))

@@ -51,6 +51,8 @@ def simulated(k=3, **options):
 
 
 def library(name):
+    if name == "simulated":
+        return xunmix.datasets.mixtures(40, n_pixels=1, n_bands=60).endmembers.values - 0.25
     if name == "usgs":
         file = np.load(DATA / "scenes" / "usgs_1995.npz")
         return file["spectra"][:, np.argsort(file["wavelength"])].astype(float)

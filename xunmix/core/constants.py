@@ -18,6 +18,9 @@ class Constants:
     # The likelihood's residual over the archetypes', above which it has overlooked a material. It
     # weighs pixels otherwise, so it may leave somewhat more though it is right.
     overlooked: float = 1.5
+    # The most that pixels of one spectrum count for, as a share of the scene. Without it, the
+    # slight variation of a background outweighs small targets that are plainly different.
+    crowd_share: float = 0.15
     # Holds an archetype near the pixels that it explains. Less lets it drift outside them, and more
     # takes it into the mixes and loses rare materials.
     pull: float = 0.015

@@ -42,11 +42,15 @@ def lack_of_fit(fit: ArchetypeFit) -> float:
 def supports_reach(fit: ArchetypeFit, lack: float, has_scatter: bool) -> bool:
     """Whether the misfit is random, or is slight beside what archetypes leave unexplained.
 
-    Where too few pixels tell, scatter is taken not to be random.
+    Where too few pixels tell, scatter is taken not to be random. Nor is it beside a nearly black
+    material, which the likelihood would use for shade.
     """
     is_random = not has_scatter if math.isnan(lack) else lack < CONSTANTS.lack_of_fit
+    space = fit.clusters.space
+    lengths = np.linalg.norm(fit.endmembers(fit.directions) @ space.basis.T, axis=1)
+    is_random &= not (has_scatter and space.lift is None and lengths.min() < space.dark)
     weights = fit.problem.weights[0]
-    shapes = unit_length(fit.clusters.space.linear(fit.clusters.means)) * np.sqrt(weights)[:, None]
+    shapes = unit_length(space.linear(fit.clusters.means)) * np.sqrt(weights)[:, None]
     least = len(shapes) * principal_axes(shapes)[0][len(fit.directions) :].sum()
     return is_random or bool(
         weights @ fit.problem.at(fit.directions, 0).costs > CONSTANTS.reach * least

@@ -27,6 +27,7 @@ _FIRST_STEPS, _LAST_STEPS = 8, 100
 _SETTLED = 1e-4  # fall of the objective in one step
 _MOMENTUM = 0.75
 _SWAPS = 4
+_ALIKE = 0.025  # radians: about the variation within one field of one material
 
 
 class Archetypes(NamedTuple):
@@ -47,8 +48,11 @@ class ArchetypeProblem:
         """``fixed`` are (endmember, band) spectra."""
         space = clusters.space
         energy = squared_lengths(space.linear(clusters.means)).clip(1e-12 * space.dark**2)
-        weights = clusters.counts * np.stack([energy / (energy + space.dark**2), energy])
-        return cls(unit_length(clusters.means), weights, unit_length(space.scores(fixed)))
+        shapes, counts = unit_length(clusters.means), clusters.counts
+        alike = np.exp((shapes @ shapes.T - 1) / _ALIKE**2) @ counts / counts.sum()
+        counts = counts / np.maximum(alike / CONSTANTS.crowd_share, 1)
+        weights = counts * np.stack([energy / (energy + space.dark**2), energy])
+        return cls(shapes, weights, unit_length(space.scores(fixed)))
 
     def at(self, directions: Array, pull: float | None = None) -> Archetypes:
         """With the best shares for these directions."""

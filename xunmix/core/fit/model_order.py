@@ -51,28 +51,29 @@ def count_materials(screened: Screened) -> Count:
     n_directions = max(int((whitened > edge).sum()), 1)
     shapes = _shape_variances(pixels, screened.band_weight, noise.shape * variance**0.5)
     over_rest = shapes / np.maximum(_sums_after(shapes), 1e-12 * shapes[0])
-    is_plain = _ends_plainly(whitened[:n_directions] - variance, edge - variance, noise)
-    counts = [n_directions] * 3
-    if n_directions > 3 and not (is_plain and n_directions <= min(MOST_ENDMEMBERS, n_bands / 2)):
+    signal, least = whitened[:n_directions] - variance, edge - variance
+    counts, has_floor = [n_directions] * 3, n_directions <= min(MOST_ENDMEMBERS, n_bands / 2)
+    if n_directions > 3 and not (has_floor and _is_even(signal, least, noise)):
         candidates = (over_rest * (shapes >= _EVEN * shapes[1]))[: min(n_directions, _MOST_VARIED)]
         counts = [
             int(np.flatnonzero(candidates >= CONSTANTS.stands_out * factor).max(initial=1)) + 1
             for factor in (1, _RANGE, 1 / _RANGE)
         ]
+        if has_floor and signal[-1] > _CLIFF * noise.correlated_bands * least:
+            # The directions end abruptly, so the weak ones are likelier materials than variation.
+            counts = [n_directions, counts[0], n_directions]
     shown = slice(min(max(2 * counts[0], 12), MOST_ENDMEMBERS))
     residual = np.sqrt(_sums_after(principal_axes(pixels)[0]) / n_bands)
     evidence = whitened[shown] / edge, over_rest[shown], residual[shown]
     return Count(counts[0], counts[1], counts[2], n_directions, *evidence)
 
 
-def _ends_plainly(signal: Array, least: float, noise: BandNoise) -> bool:
-    """Whether the weakest direction that shows is a material, and no part of a fading series.
+def _is_even(signal: Array, least: float, noise: BandNoise) -> bool:
+    """Whether the weakest direction that shows is not much weaker than the strongest contrast.
 
-    It is if it stands far above the ``least`` that shows, or is not much weaker than the strongest
-    contrast. Where bands share their noise, the least is known only roughly.
+    Where bands share their noise, the ``least`` signal that shows is known only roughly.
     """
-    is_even = signal[-1] > _EVEN * signal[1:2].sum() and (noise.is_white or signal[-1] > 2 * least)
-    return bool(is_even or signal[-1] > _CLIFF * noise.correlated_bands * least)
+    return bool(signal[-1] > _EVEN * signal[1] and (noise.is_white or signal[-1] > 2 * least))
 
 
 def _shape_variances(pixels: Array, weight: Array, noise_sd: Array) -> Array:

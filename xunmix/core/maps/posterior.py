@@ -126,7 +126,7 @@ class PosteriorMaps(PointMaps):
         best = solve_nonnegative(mean - scaling.shift(light, self.cov), self.cov[None])
         layers = self.finish(best, scores, left)
         cov /= light[:, None, None] ** 2  # the prior is on abundances over the pixel's light
-        spreads = self._spreads(mean / light[:, None] - scaling.rate * cov.sum(axis=1), cov)
+        spreads = self._spreads(mean / light[:, None] - scaling.rates(light) * cov.sum(axis=1), cov)
         spreads[k : 2 * k] = np.minimum(spreads[k : 2 * k], layers[:k])
         spreads[2 * k : 3 * k] = np.maximum(spreads[2 * k : 3 * k], layers[:k])
         spreads[:, np.isnan(left)] = np.nan

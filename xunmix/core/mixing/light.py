@@ -22,6 +22,10 @@ class LightScaling(NamedTuple):
         """Each pixel's t, from whitened (pixel, score) and (endmember, score) values."""
         return np.sqrt(squared_lengths(scores) / squared_lengths(endmembers).mean() + self.floor**2)
 
+    def rates(self, light: Array) -> Array:
+        """The prior's rate for each pixel, as (pixel, 1). It fades where there is no light."""
+        return self.rate * (1 - (self.floor / light[:, None]) ** 2)
+
     def shift(self, light: Array, cov: Array) -> Array:
         """How far the prior lowers (pixel, endmember) means whose covariance at t = 1 is this."""
-        return self.rate * light[:, None] * cov.sum(axis=0)
+        return self.rates(light) * light[:, None] * cov.sum(axis=0)

@@ -20,8 +20,8 @@ def draw_abundances(model: FittedModel, scores: Array, rng: np.random.Generator)
     prior, draws = model.prior, model.vertex_draws
     if model.light_scaling is not None:
         # At a light of one the errors are alike, and the exponential prior is a shift of the pixel.
-        shift = model.light_scaling.rate * np.linalg.pinv(model.whitened).sum(axis=1)
-        scores = scores / model.light(scores)[:, None] - shift
+        light, along = model.light(scores), np.linalg.pinv(model.whitened).sum(axis=1)
+        scores = scores / light[:, None] - model.light_scaling.rates(light) * along
     target = Target(
         scores, model.whitened, Bounds.none(k, size), shape, shape, np.inf, prior.face_weight,
         brightness_sd=prior.brightness_sd, tail_dof=model.tail_dof, noise_prior=None, n_fixed=k,
