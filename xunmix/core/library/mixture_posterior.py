@@ -67,40 +67,53 @@ class MixturePosterior:
         height = widening ** (n_scores / (2 * self.power))
         moments = np.hstack([values.mean(axis=1), np.square(values).mean(axis=1)])
         ratio = _WEIGHT_RANGE ** (1 / self.power)
-        self.centres, self.moments, self.members, self.numbers = (
-            np.ascontiguousarray(each, np.float32)
-            for each in (
-                np.vstack([scores.mean(axis=1).T, dof * height, height / widening]),
-                moments.T,
-                np.concatenate([scores, values], axis=2).swapaxes(1, 2),
-                np.array([dof, 1 / ratio, ratio]),
-            )
-        )
+        centres = np.vstack([scores.mean(axis=1).T, dof * height, height / widening])
+        self.centres, self.moments = _aligned(centres), _aligned(moments.T)
+        self.members = _aligned(np.concatenate([scores, values], axis=2).swapaxes(1, 2))
+        self.scratch = len(moments), (moments.shape[1] + 1, LANES)
+        self.numbers = np.array([dof, 1 / ratio, ratio, GROUP], np.float32)
 
     def __call__(self, pixels: Array) -> tuple[Array, Array, Array]:
-        """(pixel, value) means and variances, and the index of each pixel's likeliest mixture."""
+        """(pixel, value) means and variances, and each pixel's best mixture in its best group."""
         terms = self.centres, self.moments, self.members, self.numbers
-        moments, best = _moments(pixels.astype(np.float32), *terms, self.power)
+        weights, sums = (_aligned(np.zeros(shape)) for shape in self.scratch)
+        moments, best = _moments(pixels.astype(np.float32), *terms, self.power, weights, sums)
         mean, square = np.hsplit(moments, 2)
         return mean, np.maximum(square - mean**2, 0), best
 
 
+def _aligned(values: Array) -> Array:
+    """A float32 copy that starts on a cache line, so that no load of lanes straddles two."""
+    room = np.empty(values.size + LANES, np.float32)
+    start = -room.ctypes.data // room.itemsize % LANES
+    copy = room[start : start + values.size].reshape(values.shape)
+    copy[:] = values
+    return copy
+
+
 @kernel
 def _moments(
-    pixels: Array, centres: Array, group_moments: Array, members: Array, numbers: Array, power: int
+    pixels: Array,
+    centres: Array,
+    group_moments: Array,
+    members: Array,
+    numbers: Array,
+    power: int,
+    weights: Array,
+    sums: Array,
 ) -> tuple[Array, Array]:
     """(pixel, moment) means of the values and then of their squares, and the likeliest mixtures.
 
     ``centres`` is (score + 2, group) and ends with the offsets and slopes. ``members`` is
-    (group, score + value, mixture). ``numbers`` has the dof and the limits of a weight's base.
+    (group, score + value, mixture). ``numbers`` has the dof, the limits of a ratio, and GROUP.
+    ``weights`` (group,) and ``sums`` (moment + 1, lane) are room to work in.
     """
     n_groups, n_rows, _ = members.shape
     n_scores = pixels.shape[1]
     n_values = n_rows - n_scores
     moments, best = np.empty((len(pixels), 2 * n_values)), np.empty(len(pixels), np.int64)
     negated, nearest = np.empty(n_scores, np.float32), np.empty(1, np.float32)
-    weights, lanes = np.empty(n_groups, np.float32), np.empty(GROUP, np.float32)
-    sums = np.empty((2 * n_values + 1, LANES), np.float32)
+    lanes, listed = np.empty(GROUP, np.float32), np.empty(n_groups, np.int64)
     for n in range(len(pixels)):
         for i in range(n_scores):
             negated[i] = -pixels[n, i]
@@ -115,24 +128,33 @@ def _moments(
         for at in range(0, n_groups, GROUP):
             _store(weights, at, _weights(_load(weights, at), nearest, numbers, power))
         opened = min(np.float32(_OPENED_SHARE) * _sum(weights), np.float32(0.5))
+        count = 0
+        for group in range(n_groups):  # listed without a branch, which could not be predicted
+            listed[count] = group
+            count += weights[group] >= opened
 
         sums[:] = 0
         highest, likeliest = np.float32(-1), 0
-        for group in range(n_groups):
-            if weights[group] >= opened:
-                weights[group] = 0
-                total = _add_members(members, group, negated, nearest, numbers, power, sums, lanes)
-                if total > highest:
-                    highest, likeliest = total, group
+        for i in range(count):
+            group = listed[i]
+            if weights[group] > highest:
+                highest, likeliest = weights[group], group
+            weights[group] = 0
+            _add_members(members, group, negated, nearest, numbers, power, sums)
         _store(lanes, 0, _squared_distances(members, likeliest * n_rows * GROUP, GROUP, negated))
         best[n] = likeliest * GROUP + lanes.argmin()
 
-        total = _sum(sums[-1]) + GROUP * _sum(weights)
+        for at in range(0, n_groups, GROUP):
+            a, b, c, d = _load(weights, at)
+            size = spread(numbers, 3)
+            a, b, c, d = times(a, size), times(b, size), times(c, size), times(d, size)
+            for j in range(2 * n_values):
+                p, q, r, s = _load(group_moments, j * n_groups + at)
+                _add(sums, j, (times(a, p), times(b, q), times(c, r), times(d, s)))
+            _add(sums, 2 * n_values, (a, b, c, d))
+        total = _row_sum(sums, 2 * n_values)
         for j in range(2 * n_values):
-            closed = np.float32(0)
-            for group in range(n_groups):
-                closed += weights[group] * group_moments[j, group]
-            moments[n, j] = (_sum(sums[j]) + GROUP * closed) / total
+            moments[n, j] = _row_sum(sums, j) / total
     return moments, best
 
 
@@ -145,9 +167,8 @@ def _add_members(
     numbers: Array,
     power: int,
     sums: Array,
-    lanes: Array,
-) -> np.float32:
-    """Add a group's weighted values, squares and weights to ``sums``. Gives its total weight."""
+) -> None:
+    """Add a group's weighted values, squares and weights to ``sums``."""
     start, n_values = group * members.shape[1] * GROUP, len(sums) // 2
     a, b, c, d = _squared_distances(members, start, GROUP, negated)
     dof = spread(numbers, 0)
@@ -159,8 +180,6 @@ def _add_members(
         _add(sums, j, (ap, bq, cr, ds))
         _add(sums, n_values + j, (times(ap, p), times(bq, q), times(cr, r), times(ds, s)))
     _add(sums, 2 * n_values, (a, b, c, d))
-    simd.store(lanes, 0, plus(plus(a, b), plus(c, d)))
-    return _sum(lanes[:LANES])
 
 
 # Below, a tuple is a group's worth of values in four sets of lanes, which keeps the processor busy.
@@ -212,6 +231,14 @@ def _sum(values: Array) -> np.float32:
     total = np.float32(0)
     for i in range(len(values)):
         total += values[i]
+    return total
+
+
+@helper
+def _row_sum(sums: Array, row: int) -> np.float32:
+    total = np.float32(0)
+    for lane in range(LANES):
+        total += sums[row, lane]
     return total
 
 
