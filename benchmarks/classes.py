@@ -19,7 +19,7 @@ from tests.support.cover import berlin, estimated, fields
 
 MESMA_LIMITS = (-0.05, 1.05, *[-9999] * 5)  # on fractions alone, and none on shade or misfit
 SIX_BANDS = [4, 14, 32, 60, 110, 155]  # of Berlin's, near Landsat's
-# The constants were set on Berlin, on seeds 0 and 1 of the fields, and on Jasper Ridge.
+# The constants were set on Berlin, on seeds 0 and 1 of the fields, and on seed 0 of Jasper Ridge.
 SCENES = {
     "berlin": {
         "Berlin, 4 classes": lambda seed: berlin(4),

@@ -134,6 +134,21 @@ def test_a_library_that_is_twice_too_bright_changes_only_the_brightness():
     assert float((plain.brightness / dim.brightness).median()) == pytest.approx(2, rel=0.1)
 
 
+def test_a_class_that_fills_a_third_of_the_library_but_not_the_scene_stays_rare():
+    rng, library = np.random.default_rng(2), scene()[1]
+    library.values[24:] *= 0.1  # as dark as water
+    truth = rng.dirichlet([1, 1], 400)
+    ground = scene(held_out=False)[1].values[rng.integers(12, size=(400, 2)) + np.array([0, 12])]
+    pixels = np.einsum(
+        "nk,nkm->nm", truth, ground * (1 + 0.05 * curves(800, rng).reshape(400, 2, -1))
+    )
+    result = as_cube(pixels * rng.uniform(0.8, 1.2, (400, 1)), 0.003, rng).unmix.abundances(
+        library, by="class"
+    )
+    assert result.mixture_abundances[:, 2].mean() < 0.17
+    assert result.abundances[2].mean() < 0.03
+
+
 def test_totals_hold_the_error_that_pixels_share():
     cube, library, truth, _ = scene(n_pixels=8000)
     result = cube.unmix.abundances(library, by="class")

@@ -71,6 +71,20 @@ def test_a_polygon_is_compared_with_the_mean_of_its_pixels(biased):
     assert table.bias.item() == pytest.approx(float(expected))
 
 
+def test_a_polygon_is_held_though_one_of_its_pixels_is_not(biased):
+    maps = xr.zeros_like(biased.abundances)
+    maps[:, 3, 6] = 0.1
+    result = biased.assign(
+        abundances=maps,
+        abundances_sd=0 * maps + 0.02,
+        abundances_lower=maps / 2,
+        abundances_upper=maps + 0.03,
+    )
+    box, name = shapely.box(5e5 + 10, 5e6 - 9, 5e5 + 15, 5e6 - 5), biased.endmember.item(0)
+    plots = geopandas.GeoDataFrame({name: [0.0, 0.06]}, geometry=[box, box], crs=32633)
+    assert result.unmix.validate(plots).coverage.item() == 0.5
+
+
 def test_adjusting_removes_a_bias_and_stays_on_the_simplex(biased, truth, plots):
     adjusted = biased.unmix.adjust(plots)
     before, after = (each.unmix.validate(truth) for each in (biased, adjusted))

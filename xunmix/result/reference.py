@@ -25,6 +25,7 @@ class Pairs(NamedTuple):
     maps: dict[str, np.ndarray]  # the result's (reference, endmember) values there
     names: list[str]  # of the endmembers, with the reference's for those that were paired by it
     notes: list[str]
+    averaged: np.ndarray  # (reference,): whether it is a mean over several pixels
 
 
 class _Places(NamedTuple):
@@ -53,9 +54,12 @@ def pair_with(result: xr.Dataset, reference: Any, names: list[str]) -> Pairs:
         for name, each in zip(names, values, strict=True)
     }
     labelled = not isinstance(reference, pd.DataFrame)
-    pairs = _by_material(result, places.table[kept], maps, labelled)
+    known, materials, notes = _by_material(result, places.table[kept], maps[names[0]], labelled)
     lost = f"{(~kept).sum()} of {len(kept)} references are not on valid pixels, and were left out."
-    return pairs._replace(notes=pairs.notes + [lost] * (not kept.all()))
+    rows = ~np.isnan(known).all(axis=1)
+    averaged = np.diff(places.weights.indptr)[kept][rows] > 1
+    maps = {name: each[rows] for name, each in maps.items()}
+    return Pairs(known[rows], maps, materials, notes + [lost] * (not kept.all()), averaged)
 
 
 def _read(path: Path) -> Any:
@@ -145,11 +149,12 @@ def _of_map(pixel: xr.DataArray, reference: xr.DataArray, names: np.ndarray) -> 
 
 
 def _by_material(
-    result: xr.Dataset, table: pd.DataFrame, maps: dict[str, np.ndarray], labelled: bool
-) -> Pairs:
-    """By name. Endmembers of a blind fit that have no namesake go with the columns they follow.
+    result: xr.Dataset, table: pd.DataFrame, abundances: np.ndarray, labelled: bool
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """The (reference, endmember) values, the endmembers' names, and notes.
 
-    A table may hold other columns, while all of a ``labelled`` reference are materials.
+    Endmembers of a blind fit that have no namesake go with the columns that they follow. A table
+    may hold other columns, while all of a ``labelled`` reference are materials.
     """
     names = [str(name) for name in result["endmember"].values]
     columns = {str(name).strip(): table[name] for name in table}
@@ -158,7 +163,7 @@ def _by_material(
     spare = [n for n in columns if n not in chosen and (labelled or _holds_fractions(columns[n]))]
     free, notes = [j for j, name in enumerate(chosen) if name is None], []
     if "model" in result.attrs and spare and free and (labelled or len(free) == len(names)):
-        found = pd.DataFrame(next(iter(maps.values()))[:, free], table.index)
+        found = pd.DataFrame(abundances[:, free], table.index)
         with np.errstate(all="ignore"):
             agreement = np.nan_to_num([found.corrwith(columns[name]) for name in spare])
         for column, place in zip(*linear_sum_assignment(-agreement), strict=True):
@@ -174,8 +179,7 @@ def _by_material(
     blank = np.full(len(table), np.nan)
     known = np.column_stack([blank if n is None else _fractions(n, columns[n]) for n in chosen])
     notes += [f"The reference's {unknown} name no material, and were left out."] * bool(unknown)
-    rows = ~np.isnan(known).all(axis=1)
-    return Pairs(known[rows], {name: each[rows] for name, each in maps.items()}, names, notes)
+    return known, names, notes
 
 
 def _holds_fractions(column: pd.Series) -> bool:

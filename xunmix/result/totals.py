@@ -126,6 +126,8 @@ def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
         floor = float(result["shared_floor"]) * sums.weight[:, None]
         own = np.maximum(sums.spread**2 - floor**2, 0)
         variance += result["shared_error"].values ** 2 * own + floor**2
+    elif "by" in result.attrs:  # Format 1 did not store how much of a class's error is shared.
+        variance = sums.spread**2
     sd = np.sqrt(variance)
     reach = reach_of(level, result["adjust_count"].values if "adjust_count" in result else None)
     constraint = stored_constraint(result, NONNEGATIVE)

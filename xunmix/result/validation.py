@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xunmix.core.adjustment import reach_of
 from xunmix.result.intact import intact
 from xunmix.result.reference import Pairs, pair_with
 
@@ -15,7 +16,17 @@ _ROUNDING = 1e-6  # of float32 bounds
 
 def compared(result: xr.Dataset, reference: Any) -> Pairs:
     result = intact(result, "abundances")
-    return pair_with(result, reference, ["abundances", *(n for n in BOUNDS if n in result)])
+    spreads = [name for name in (*BOUNDS, "abundances_sd") if name in result]
+    pairs = pair_with(result, reference, ["abundances", *spreads])
+    if len(spreads) == 3:
+        # A mean of bounds would miss a true zero if one pixel's did. A polygon gets a normal
+        # interval instead, as if its pixels erred alike.
+        reach = reach_of(result.attrs.get("interval", 0.9), None) * pairs.maps["abundances_sd"]
+        for name, sign in zip(BOUNDS, (-1, 1), strict=True):
+            pairs.maps[name][pairs.averaged] = (pairs.maps["abundances"] + sign * reach)[
+                pairs.averaged
+            ]
+    return pairs
 
 
 def scores(pairs: Pairs) -> pd.DataFrame:

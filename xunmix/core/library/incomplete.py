@@ -1,9 +1,8 @@
 """Learn from a scene how its pixels differ from mixtures of the library's spectra.
 
 A pixel is a mixture plus an error, which has Student's t distribution. The error's covariance, a
-shift of each class's spectra and the number of classes in a pixel are learned by expectation
-maximisation. How common each class is stays as in the library: learned from the scene, it lets a
-dark class absorb all shadow.
+shift of each class's spectra, how common each class is and how many a pixel holds are learned by
+expectation maximisation.
 """
 
 from dataclasses import dataclass, replace
@@ -27,7 +26,10 @@ _SCORES = 14  # or two more than the classes. Further directions hold more misma
 _WITHIN, _RESIDUAL, _UNSEEN = 0.06, 0.5, 0.02
 # A few spectra understate the weak directions of a class, so eigenvalues are raised to this power.
 _FLATTENING = 0.6
-_SHIFT_RIDGE = 0.2  # times the pixels of an average class
+_SHIFT_RIDGE = 3.0  # times the pixels of an average class
+# The scene's weight in how common each class is; the rest is the library's. With none, a library
+# of even classes turns shadow into water. With all, one of two like classes swallows the other.
+_SCENE_SAY = 0.65
 _PRIOR_PIXELS = 20  # the weight of the starting values, which a lone spectrum must not move
 _USUAL_LIGHT = 0.2  # a log brightness that a choice of darker or brighter spectra can explain
 _QUIETEST = 1e-3  # of the spectra's size: finer than the mixtures lie in any case
@@ -157,12 +159,22 @@ def _improved(state: _State, start: _State, pixels: Array, rng: np.random.Genera
         amounts.T * trust @ (residuals + amounts @ shifts),
     )
 
-    counts = _PRIOR_PIXELS * start.prior.class_counts
-    counts = counts + np.bincount(
-        np.count_nonzero(mixtures.abundances, axis=1) - 1, weights.sum(axis=0), len(counts)
-    )
-    prior = replace(state.prior, class_counts=counts / counts.sum())
+    prior = _improved_prior(state.prior, start.prior, mixtures.abundances, weights.sum(axis=0))
     return _State(prior, start.spectra + shifts[labels], covariance)
+
+
+def _improved_prior(
+    prior: MixturePrior, start: MixturePrior, abundances: Array, taken: Array
+) -> MixturePrior:
+    """From (mixture, class) abundances drawn from ``prior``, and how many pixels each has taken."""
+    counts = np.bincount(np.count_nonzero(abundances, axis=1) - 1, taken, len(start.class_counts))
+    counts = counts + _PRIOR_PIXELS * start.class_counts
+    usual = start.class_weights / start.class_weights.sum()
+    seen = taken @ abundances + _PRIOR_PIXELS * usual
+    wanted = _SCENE_SAY * seen / seen.sum() + (1 - _SCENE_SAY) * usual
+    drawn = abundances.mean(axis=0) + 1 / len(abundances)
+    weights = prior.class_weights * wanted / drawn
+    return replace(prior, class_weights=weights, class_counts=counts / counts.sum())
 
 
 def _shared_error(
@@ -177,7 +189,7 @@ def _shared_error(
     missed = group_means(state.spectra - unshifted, labels)
     totals, spreads = [], []
     for _ in range(_RIVALS):
-        signs = rng.standard_normal((len(labels), 1)) * np.sqrt(weights[labels, None])
+        signs = rng.standard_normal((len(labels), 1)) * np.sqrt(np.bincount(labels)[labels, None])
         shifts = _RIVAL_SHIFT * group_means(signs * deviations, labels)
         shifts += rng.standard_normal((len(missed),) * 2) @ missed / np.sqrt(len(missed))
         factors = np.exp(_RIVAL_WEIGHT_SD * rng.standard_normal(len(weights)))
