@@ -192,7 +192,7 @@ def _seconds(function, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=[*SCENES, "adjust", "speed"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[6, 7])
     options = parser.parse_args()
     with threadpool_limits(1), dask.config.set(scheduler="sync"):
         for name in options.tables:

@@ -126,6 +126,13 @@ def test_libraries_of_every_size(n_bands, n_classes, size, most):
     assert held(result, truth) > 0.8
 
 
+def test_a_misfit_of_a_few_times_the_noise_is_not_taken_for_a_complete_library():
+    cube, library, *_ = scene(held_out=False, noise=1e-3)
+    foreign = cube + 3e-3 * curves(400, np.random.default_rng(1)).reshape(cube.shape)
+    assert "class_errors" in cube.unmix.abundances(library, by="class")
+    assert "class_errors" not in foreign.unmix.abundances(library, by="class")
+
+
 def test_a_library_that_is_twice_too_bright_changes_only_the_brightness():
     cube, library, truth, _ = scene()
     plain, dim = (cube.unmix.abundances(library * gain, by="class") for gain in (1, 2))
@@ -297,9 +304,10 @@ def test_emit_green_cover_follows_its_vegetation_index(real_data):
     assert 0.02 < result.abundances_sd.mean() < 0.3
 
 
-def test_berlin_cover_is_near_its_reference(real_data):
+@pytest.mark.parametrize("seed", range(4, 8))
+def test_berlin_cover_is_near_its_reference(real_data, seed):
     cover = berlin(4)
-    result = cover.cube.unmix.abundances(cover.library, by="kind")
+    result = cover.cube.unmix.abundances(cover.library, by="kind", seed=seed)
     assert np.abs(result.abundances.values.T - cover.truth).mean() < 0.058
     assert 0.85 < held(result, cover.truth) < 0.95
     table, truth = result.unmix.totals(), cover.truth.mean(axis=0)

@@ -22,10 +22,11 @@ KNOTS = np.array([0, 0.03, 0.15, 0.5, 1])  # the abundances at which the error i
 _PROBES = 24
 _FEWEST_FOR_NOISE = 32  # bands; with fewer, noise cannot be told from misfit
 _CHECKED, _TRIALS = 64, 1024
-# Where the scene's misfit may lie, on a log scale from that of the library's own mixes at 0 to
-# that of mixes whose spectra were withheld at 1.
-_MOST_FOREIGN = 0.25
-_LEAST_CONTRAST = 1.5  # between those two misfits, below which the data cannot tell
+# The scene's misfit may be this many times that of the library's own mixes, to allow for chance,
+# or this share of that of mixes whose spectra were withheld. A library from the same image fits
+# foreign pixels to within about twice its own, and a tenth of the withheld.
+_CHANCE, _NEGLIGIBLE = 1.35, 0.01
+_LEAST_CONTRAST = 2.5  # between those two misfits, below which the data cannot tell
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def own_trials(
 
     few = _trials(library, labels, _CHECKED, light, noise, rng)
     scene, own, withheld = misfit(pixels), misfit(few.pixels), misfit(few.pixels, few.amounts > 0)
-    if withheld < _LEAST_CONTRAST * own or scene > own * (withheld / own) ** _MOST_FOREIGN:
+    if withheld < _LEAST_CONTRAST * own or scene > max(_CHANCE * own, _NEGLIGIBLE * withheld):
         return None
     noise = max(noise * max(scene / own, 1), floor * light)
     return _trials(library, labels, _TRIALS, light, noise, rng)

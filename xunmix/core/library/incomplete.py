@@ -36,7 +36,7 @@ _QUIETEST = 1e-3  # of the spectra's size: finer than the mixtures lie in any ca
 # The libraries that might have been collected instead: each class is moved by this share of its
 # spread and by as much as the scene moved the classes, and its weight is changed by a factor with
 # this log standard deviation.
-_RIVALS, _RIVAL_SHIFT, _RIVAL_WEIGHT_SD, _RIVAL_PIXELS = 24, 0.3, 0.5, 256
+_RIVALS, _RIVAL_SHIFT, _RIVAL_WEIGHT_SD, _RIVAL_PIXELS = 24, 0.3, 1.0, 256
 
 
 class MixtureModel(NamedTuple):
