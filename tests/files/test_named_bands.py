@@ -8,7 +8,7 @@ import rioxarray
 import xarray as xr
 from sample_files import UPRIGHT, UTM, create_tiff, refuse_to_compute
 
-from xunmix import UnmixError, UnmixWarning
+from xunmix import UnmixError, UnmixWarning, open_cube
 from xunmix.cube.georef import find_crs, grid_coords
 from xunmix.cube.pick import pick_cube
 
@@ -119,6 +119,17 @@ def test_a_dataset_of_bands_is_unpacked_lazily_without_its_masks():
     with dask.config.set(scheduler=refuse_to_compute):
         cube = dataset.chunk(y=4).unmix.label(sensor="sentinel-2").unmix.mask("SCL")
     assert np.argwhere(cube.isnull().values).tolist() == [[2, 2, 3]]
+
+
+@pytest.mark.parametrize("chunk_size", ["128MiB", "200B"])
+def test_a_saved_dataset_of_bands_opens_with_its_quality_layer(tmp_path, chunk_size):
+    dataset = CUBE.to_dataset("band")
+    dataset["SCL"] = xr.full_like(dataset.B02, 4, "u1").where(dataset.x > dataset.x[0], 9)
+    dataset.to_netcdf(tmp_path / "a.nc")
+    with dask.config.set({"array.chunk-size": chunk_size}):
+        masked = open_cube(tmp_path / "a.nc").unmix.mask("SCL")
+    assert list(masked.band) == NAMES
+    np.testing.assert_allclose(masked, CUBE.where(CUBE.x > CUBE.x[0]), rtol=1e-6)
 
 
 def test_a_dataset_gives_what_the_stacked_array_gives():

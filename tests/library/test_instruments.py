@@ -148,6 +148,7 @@ def test_an_image_of_one_row_or_column_is_a_library(tmp_path, lines, samples):
     [
         ("name,d13C,B02,B11,B8A\nsand,-27,1,2,3\nclay,-12,4,5,6", ["B02", "B11", "B8A"]),
         ("name;red;NDVI;nir;swir1\nsand;1;0,5;2;3\nclay;4;0,1;5;6", ["red", "nir", "swir1"]),
+        ("name,B2,B4,B8\n,[-],[-],[-]\nsand,1,2,3\nclay,4,5,6", ["B2", "B4", "B8"]),
         ("band,sand,clay\nB8A,1,4\nB02,2,5\nB11,3,6", ["B8A", "B02", "B11"]),
         (",sand,clay\nblue,1,4\nred,2,5\nnir,3,6", ["blue", "red", "nir"]),
     ],

@@ -17,8 +17,8 @@ from affine import Affine
 from pyproj import CRS
 
 from xunmix.cube.band_names import plain_name
-from xunmix.cube.dims import ROLE_ATTRIBUTE, Layout, find_axes, map_dims
-from xunmix.cube.quality import QUALITY_ROLE
+from xunmix.cube.dims import Layout, find_axes, map_dims
+from xunmix.cube.quality import quality_coords
 from xunmix.errors import UnmixError
 
 GRID_MAPPING = "spatial_ref"
@@ -41,12 +41,13 @@ def pixel_coords(cube: xr.DataArray, layout: Layout) -> dict[Hashable, xr.Variab
 
     A stacked dimension keeps its levels as plain coordinates, which every file format takes.
     """
+    quality = quality_coords(cube)
     coords = {
         name: _without_storage_attrs(coord)
         for name, coord in cube.coords.variables.items()
         if layout.band not in coord.dims
         and not is_grid_mapping(coord)
-        and coord.attrs.get(ROLE_ATTRIBUTE) != QUALITY_ROLE
+        and name not in quality
         and not (name in cube.indexes and cube.indexes[name].nlevels > 1 and name in cube.dims)
     }
     crs, transform = find_crs(cube), find_transform(cube, layout.y, layout.x)

@@ -12,7 +12,7 @@ from xunmix.cube.dims import ROLE_ATTRIBUTE
 from xunmix.cube.named_bands import is_quality_layer
 from xunmix.errors import UnmixError
 
-QUALITY_ROLE = "quality"
+_ROLE = "quality"
 
 
 def _has_none_of(bits: int, codes: np.ndarray) -> np.ndarray:
@@ -62,7 +62,14 @@ def quality_coordinate(cube: xr.DataArray, name: str) -> xr.DataArray:
 
 def as_quality_coordinate(layer: xr.Variable) -> xr.Variable:
     """A layer that travels with a cube for the sake of ``mask``, and that results leave out."""
-    return xr.Variable(layer.dims, layer.data, {ROLE_ATTRIBUTE: QUALITY_ROLE})
+    marked = layer.copy(deep=False)  # Unlike .data, this reads nothing from a file.
+    marked.attrs, marked.encoding = {ROLE_ATTRIBUTE: _ROLE}, {}
+    return marked
+
+
+def quality_coords(cube: xr.DataArray) -> dict[Hashable, xr.Variable]:
+    coords = cube.coords.variables.items()
+    return {name: each for name, each in coords if each.attrs.get(ROLE_ATTRIBUTE) == _ROLE}
 
 
 def _apply(is_clear: Callable[[np.ndarray], np.ndarray], codes: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from xunmix.cube.dims import ROLE_ATTRIBUTE, find_layout
 from xunmix.cube.groups import Groups, largest_groups, with_labels
 from xunmix.cube.nodata import declared_nodata
 from xunmix.cube.pick import pick_cube
+from xunmix.cube.quality import quality_coords
 from xunmix.errors import UnmixError, require
 from xunmix.io.cube.blocks import Blocks, RawCube, Window, decoded, file_stamp
 from xunmix.io.cube.decoding import Decoding
@@ -110,14 +111,16 @@ def _as_cube(groups: Groups, request: Request, stamp: tuple, kind: str) -> RawCu
         (*stamp, cube.attrs["group"], cube.name, request.quality_flags),
         cube.encoding.get("chunksizes") or cube.encoding.get("chunks"),
     )
-    labels = xr.decode_cf(cube.coords.to_dataset(), decode_timedelta=False).compute()
+    quality = {name: layer.chunk("auto") for name, layer in quality_coords(cube).items()}
+    labels = cube.coords.to_dataset().drop_vars(quality)
+    labels = xr.decode_cf(labels, decode_timedelta=False).compute()
     coords = {
         name: xr.Variable(["band" if d == band_dim else d for d in c.dims], c.values, c.attrs)
         for name, c in labels.variables.items()
     }
     coords["band"] = _marked_as_band(coords.get("band"), values.sizes["band"])
     name = None if cube.name == _UNNAMED else cube.name
-    return RawCube(values, coords, name=name, attrs=cube.attrs | {"format": kind})
+    return RawCube(values, coords | quality, name=name, attrs=cube.attrs | {"format": kind})
 
 
 def _marked_as_band(own: xr.Variable | None, size: int) -> xr.Variable:
@@ -141,7 +144,8 @@ def _band_dim(cube: xr.DataArray, band: str | int | None) -> Hashable:
 
 
 def _read_window(variable: xr.Variable, window: Window) -> np.ndarray:
-    return variable[window].values
+    # Bands that were stacked from several variables may be a dask array, and this is its task.
+    return variable[window].compute(scheduler="synchronous").values
 
 
 def _read_valid(

@@ -9,6 +9,7 @@ from xunmix.cube.bands import BAND_NAME, is_band_metadata, standard_band_coords
 from xunmix.cube.dims import find_layout
 from xunmix.cube.georef import GRID_MAPPING, grid_mapping_attrs, is_grid_mapping, pixel_coords
 from xunmix.cube.named_bands import band_names
+from xunmix.cube.quality import quality_coords
 from xunmix.io.cube.blocks import RawCube
 
 # Other attributes, such as scale factors and fills, no longer hold once the values are decoded.
@@ -20,7 +21,7 @@ def standard_cube(raw: RawCube, source: str) -> xr.DataArray:
     cube = raw.lazy()
     layout = find_layout(cube)
     is_mapped = any(map(is_grid_mapping, cube.coords.variables.values())) or "crs" in cube.attrs
-    coords = {**_band_coords(cube), **pixel_coords(cube, layout)}
+    coords = {**_band_coords(cube), **pixel_coords(cube, layout), **quality_coords(cube)}
     for dim in (layout.y, layout.x):
         # Numbered, so that a crop can still be located among the file's rows and columns.
         if dim is not None and dim not in coords and GRID_MAPPING not in coords:

@@ -46,6 +46,7 @@ def _read_window(tiles: list[Tile], window: Window) -> np.ndarray:
     """One block. Where tiles overlap, the first that has a value gives it."""
     low, high = np.array([(part.start, part.stop) for part in window]).T
     block = np.full(high - low, np.nan, np.float32)
+    begun = set()
     for tile in tiles:
         start, stop = np.maximum(low, tile.start), np.minimum(high, np.add(tile.start, tile.shape))
         if (start < stop).all():
@@ -53,7 +54,9 @@ def _read_window(tiles: list[Tile], window: Window) -> np.ndarray:
             with reading(tile.path):
                 stored = tile.read(tuple(inside[axis] for axis in np.argsort(tile.axes)))
             part = block[_slices(start - low, stop - low)]
-            np.copyto(part, stored.transpose(tile.axes), where=np.isnan(part))
+            is_free = np.isnan(part) if tile.start[0] in begun else True
+            np.copyto(part, stored.transpose(tile.axes), where=is_free)
+            begun.add(tile.start[0])
     return block
 
 

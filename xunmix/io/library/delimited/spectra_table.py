@@ -102,8 +102,9 @@ def _with_named_bands(grid: Grid, columns: list[int]) -> RawLibrary:
     for column in others:
         if not (is_ancillary_layer(header[column]) or is_quality_layer(header[column])):
             _require_no_band(grid, column, headings.BandHeadings(columns, [], "", ""))
-    values = grid.numbers(list(range(1, len(grid.cells))), columns, grid.decimal)
-    raw = _with_labels(values, [(header[each], grid.cells[1:, each].tolist()) for each in others])
+    rows = _spectrum_rows(grid, columns)
+    labels = [(header[column], grid.cells[rows, column].tolist()) for column in others]
+    raw = _with_labels(grid.numbers(rows, columns, grid.decimal), labels)
     names = [unprotect(header[column]) for column in columns]
     if len(set(names)) < len(names):
         raise UnmixError(f"Two bands have the same name, among {names[:20]}. Remove one.")
@@ -122,15 +123,24 @@ def _in_rows(grid: Grid) -> RawLibrary:
     label_columns = sorted(set(range(len(header))) - set(bands.places))
     for column in label_columns:
         _require_no_band(grid, column, bands)
-    rows = list(range(1, len(grid.cells)))
+    rows = _spectrum_rows(grid, bands.places)
     values = grid.numbers(rows, bands.places, grid.decimal)
-    labels = [(header[column], grid.cells[1:, column].tolist()) for column in label_columns]
+    labels = [(header[column], grid.cells[rows, column].tolist()) for column in label_columns]
     raw = _with_labels(values, labels)
     raw.centres = _centres(grid, bands, lambda index: grid.place(0, bands.places[index]))
     about = [header[column] for column in label_columns if headings.is_axis(header[column])]
     raw.unit = headings.unit_in(" ".join([bands.prefix, bands.suffix, *about]))
     raw.axis = headings.other_axis_among([bands.prefix, bands.suffix, *about])
     return raw
+
+
+def _spectrum_rows(grid: Grid, band_columns: list[int]) -> list[int]:
+    """The rows below the header, without a row of units, which has neither a name nor a value."""
+    below = grid.cells[1]
+    is_units = not any(map(is_number, below)) and all(
+        map(is_missing, np.delete(below, band_columns))
+    )
+    return list(range(2 if is_units else 1, len(grid.cells)))
 
 
 def _require_no_band(grid: Grid, column: int, bands: headings.BandHeadings) -> None:
