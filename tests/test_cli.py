@@ -149,6 +149,10 @@ def test_real_cubes_are_explained_better_than_by_their_mean(command, real_data, 
     command(f"run {shlex.quote(str(path))} -k 3 --no-uncertainty -o out.zarr")
     result, cube = xunmix.open_result("out.zarr").compute(), xunmix.open_cube(path).compute()
     residual = (cube - result.unmix.reconstruct().compute()).where(result.band_used)
+    for name in {"band_fill", "band_floor", "band_ceiling"} & {*result}:
+        residual = residual.where(cube != result[name])
     rmse = np.sqrt((residual**2).mean(result.band_used.dims))
-    assert_allclose(result.rmse, rmse, rtol=0.01)
+    no_spike = result.n_bands_used == residual.count(result.band_used.dims)
+    assert no_spike.mean() > 0.95
+    assert_allclose(result.rmse.where(no_spike), rmse.where(no_spike), rtol=0.01)
     assert rmse.median() ** 2 < cube.var(rmse.dims).where(result.band_used).mean()

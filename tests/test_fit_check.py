@@ -106,11 +106,12 @@ def test_a_given_sample_spares_the_scan():
     def refuse(*args, **kwargs):
         raise AssertionError("the cube was read")
 
-    cube, used = scene(planted=50), np.ones(60, bool)
+    cube = scene(planted=50)
+    sample = Source.of(cube).glance(3)
     source, fitted = Source.of(cube.chunk(pixel=2000)), FittedModel.plain(SPECTRA, FULL, NOISE)
     with dask.config.set(scheduler=refuse):
-        given = maps_of(source, fitted, used, 0.9, pixels=cube.values[::-1])
-    for maps in (given, maps_of(source, fitted, used, 0.9)):
+        given = maps_of(source, fitted, sample, 0.9, pixels=cube.values[::-1])
+    for maps in (given, maps_of(source, fitted, sample, 0.9)):
         assert maps["unexplained"][:50].all()
         assert maps["unexplained"][50:].mean() < 0.02
 

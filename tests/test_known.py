@@ -75,7 +75,7 @@ def test_invalid_pixels_are_nan_and_the_input_is_untouched():
     cube[0, 3], cube[1, 4], cube[2] = np.nan, -np.inf, -9999
     before = cube.copy(), spectra.copy()
     result = cube.unmix.abundances(spectra)
-    assert_allclose(result.abundances, FRACTIONS.where(FRACTIONS.pixel > 2), atol=2e-5)
+    assert_allclose(result.abundances, FRACTIONS.where(FRACTIONS.pixel != 2), atol=2e-5)
     xr.testing.assert_identical(cube, before[0])
     xr.testing.assert_identical(spectra, before[1])
 

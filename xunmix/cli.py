@@ -13,7 +13,7 @@ import dask
 import xarray as xr
 
 import xunmix
-from xunmix.core.mixing.constraints import CONSTRAINTS
+from xunmix.core.mixing.constraints import AUTO, CONSTRAINTS
 from xunmix.cube.describe import describe_cube
 from xunmix.errors import MissingExtraError, OutputExistsError, UnmixError, UnmixWarning, require
 from xunmix.io.store import check_output, verify_store
@@ -244,7 +244,7 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     add("--by", metavar="COLUMN", help="one fraction for each class in this column of the library")
     add("--sparse", action="store_true", default=None, help="a few of the spectra in each pixel")
     add("--shade", action="store_true", default=None, help="add a map of shade")
-    add("--constraint", choices=CONSTRAINTS, help="on the abundances of known spectra")
+    add("--constraint", choices=[AUTO, *CONSTRAINTS], help="on the abundances of known spectra")
     add("--scale", type=float, help="takes the library to the cube's units")
     add("--seed", type=int, default=0)
     add("--scheduler", metavar="ADDRESS", help="run on this dask.distributed scheduler")

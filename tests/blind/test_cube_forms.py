@@ -79,9 +79,9 @@ def test_bad_values_are_left_out_and_the_input_is_untouched(scene, call, most_an
     before = cube.copy(deep=True)
     result = getattr(cube.unmix, call)(3)
     xr.testing.assert_identical(cube, before)
-    assert_array_equal(np.flatnonzero(result.abundances.isnull().any("endmember")), [0, 1, 2, 3])
+    assert_array_equal(np.flatnonzero(result.abundances.isnull().any("endmember")), [2, 3])
     assert_array_equal(np.flatnonzero(result.endmembers.isnull().any("endmember")), [10, 11])
-    assert (result.n_invalid_pixels, result.n_unused_bands) == (4, 2)
+    assert (result.n_invalid_pixels, result.n_unused_bands) == (2, 2)
     assert worst_angle(result, scene.endmembers) < most_angle
 
 

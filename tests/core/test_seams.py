@@ -147,7 +147,8 @@ def test_values_that_a_law_cannot_hold():
         known(cube, mixing),
         nmf(Source.of(cube), NmfOptions(3, Model(), mixing=mixing)),
     ):
-        assert np.flatnonzero(result.rmse.isnull()).tolist() == [3, 5]
+        assert np.flatnonzero(result.n_bands_used < cube.shape[1]).tolist() == [3, 5]
+        assert result.rmse[[3, 5]].max() < 2 * result.rmse.median()
     with pytest.raises(UnmixError, match="log mixing cannot hold"):
         known(cube, Mixing(LogLaw(0.2)))
 

@@ -35,5 +35,5 @@ def assert_chunking_changes_nothing(cube, library, **options):
         maps = [name for name in lazy if "y" in lazy[name].dims]
         assert all(lazy[name].chunks for name in maps)
         xr.testing.assert_equal(lazy.compute(), eager)
-    assert eager.n_invalid_pixels == 21
+    assert eager.n_invalid_pixels == 20
     assert all(eager[name].isel(y=5).isnull().all() for name in maps)

@@ -152,7 +152,7 @@ def test_false_colour_skips_dead_bands_and_nodata(scene):
 
 def test_errors_name_the_fix(known, cube):
     with pytest.raises(
-        UnmixError, match=r"has the maps \['abundances', 'rmse'\].*uncertainty=True"
+        UnmixError, match=r"has the maps \['abundances', 'rmse', 'n_bands_used'\].*uncertainty=True"
     ):
         known.unmix.plot.maps("abundances_sd")
     with pytest.raises(UnmixError, match="3 panel"):

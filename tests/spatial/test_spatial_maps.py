@@ -59,7 +59,7 @@ def test_lone_targets_survive():
 def test_a_hot_pixel_spoils_only_itself(constraint):
     cube = cube_of(blocks(30, 30))
     clean = cube.unmix.abundances(SPECTRA, constraint=constraint, spatial="auto")
-    cube[5, 5] = 1e9
+    cube[5, 5] = 1e9 * np.linspace(1, 2, cube.shape[-1])
     result = cube.unmix.abundances(SPECTRA, constraint=constraint, spatial="auto")
     assert result.spatial_strength > 0
     assert (abs(result.abundances - clean.abundances).max("endmember") > 0.02).sum() == 1

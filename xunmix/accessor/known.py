@@ -18,7 +18,7 @@ class KnownMethods(Methods):
         *,
         by: str | None = None,
         sparse: bool | None = None,
-        constraint: str | None = None,
+        constraint: str | None = "auto",
         spatial: float | str | None = None,
         uncertainty: bool | None = None,
         shade: bool | None = None,
@@ -42,9 +42,10 @@ class KnownMethods(Methods):
         sparse : bool, optional
             Prune the library to the spectra that this scene holds, and give each pixel a few of
             them. By default only for more spectra than bands, or than 64.
-        constraint : {"full", "scaled", "nonnegative", "none"}, optional
-            "full" is non-negative with a sum of one, and the default for spectra. "scaled" is the
-            same with a free brightness. A result keeps its own model unless this is given.
+        constraint : {"auto", "full", "scaled", "nonnegative", "none"}
+            "full" is non-negative with a sum of one, and "scaled" is the same with a free
+            brightness. "auto" takes "scaled" where the pixels call for it and no spectrum is
+            shade. Under "auto" a result keeps its own model, but for that.
         spatial : "auto" or float, optional
             Strength of the prior that neighbouring pixels have like abundances. By default it is
             off, or as an earlier result had it.

@@ -7,6 +7,7 @@ import xarray as xr
 
 from xunmix import arguments
 from xunmix.calls import classes, known_spectra, large_library
+from xunmix.calls.brightness import was_chosen
 from xunmix.calls.options import AbundanceOptions
 from xunmix.calls.spatial_prior import check_spatial, has_images
 from xunmix.core.mixing.constraints import FULL
@@ -15,7 +16,7 @@ from xunmix.errors import UnmixError
 from xunmix.result.adjusted import adjusted_like, unadjusted
 from xunmix.result.derived import with_shade
 from xunmix.result.intact import intact
-from xunmix.result.parameters import is_fit
+from xunmix.result.parameters import is_fit, stored_constraint
 from xunmix.spectra.align import align_spectra
 
 
@@ -30,7 +31,7 @@ def abundances(
     _check(options, by, sparse)
     is_result = isinstance(spectra, xr.Dataset) and {"endmembers", "band_used"} <= {*spectra}
     spectra = intact(spectra) if is_result else spectra
-    keeps_model = is_result and options.constraint is None and options.noise is None
+    keeps_model = is_result and options.is_auto and options.noise is None
     if keeps_model and options.mixing.is_plain and by is None and not sparse:
         result = _apply(source, unadjusted(spectra), options, sparse)
         result = adjusted_like(result, spectra, options.interval)
@@ -50,7 +51,8 @@ def _apply(
         return classes.apply_classes(source, result, _with_strength(options, result, source))
     if "sparse_price" in result and sparse is None and not (options.uncertainty or options.spatial):
         return large_library.apply_sparse(source, result, options)
-    options = replace(options, constraint=result.attrs.get("constraint"))
+    if not (was_chosen(result) and stored_constraint(result, FULL).fixed_sum):
+        options = replace(options, constraint=result.attrs.get("constraint"))
     return _unmix(source, result, options, None, sparse)
 
 

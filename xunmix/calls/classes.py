@@ -15,6 +15,7 @@ from xunmix.calls.large_library import (
     meet_result,
     prepare_library,
 )
+from xunmix.calls.mending import learn_mender
 from xunmix.calls.options import AbundanceOptions
 from xunmix.core.library.class_field import ClassField, learn_field, split
 from xunmix.core.library.class_maps import (
@@ -29,6 +30,8 @@ from xunmix.core.library.complete import BestMix
 from xunmix.core.library.incomplete import MixtureModel
 from xunmix.core.library.problem import Library
 from xunmix.core.maps import MapKernel
+from xunmix.core.maps.mended_maps import MendedMaps
+from xunmix.core.maps.mending import PixelModel
 from xunmix.core.mixing.constraints import SCALED, Constraint
 from xunmix.core.numerics.blas import one_blas_thread
 from xunmix.core.numerics.jit import Array, compilation_notice
@@ -116,9 +119,14 @@ def _result(
     used, level = known.sample.used, options.interval if options.uncertainty else None
     intervals = Intervals(options.interval, values["shared_error"], float(values["shared_floor"]))
     kernel = _kernel(values, constraint, intervals if level else None, used, source.nodata)
+    model = PixelModel.of_library(values["library_spectra"], values["library_weight"])
+    mender, learned = learn_mender(source, known.sample, kernel, model)
+    kernel, values = MendedMaps(kernel, mender), values | learned
     if options.spatial:
         given_library = intervals._replace(shared=0 * intervals.shared, floor=0.0)
-        posterior = _kernel(values, constraint, given_library, used, source.nodata)
+        posterior = MendedMaps(
+            _kernel(values, constraint, given_library, used, source.nodata), mender
+        )
         values |= _spatial_maps(source, posterior, kernel, values, options.spatial, intervals)
     else:
         values |= make_maps(source, kernel)

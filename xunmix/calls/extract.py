@@ -29,7 +29,7 @@ def extract(source: Source, k: int, method: str, seed: int) -> xr.Dataset:
     fitted = FittedModel.plain(sample.values[rows], FULL, 1.0)
     values = {"endmembers": fitted.endmembers}
     values["pixel_sample"] = pixel_sample(fitted, sample.values[sample.n_rare :])
-    values |= maps_of(source, fitted, sample.used, None)
+    values |= maps_of(source, fitted, sample, None)
     attrs = {"method": f"extract ({method})", **model_attrs(fitted), "seed": int(seed)}
     attrs |= {"n_fit_pixels": len(sample.values), "input_fingerprint": sample.fingerprint}
     names = [f"em{i + 1}" for i in range(k)]

@@ -6,15 +6,23 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from xunmix.calls.brightness import (
+    AUTO_ATTRS,
+    FREED,
+    for_other_light,
+    needs_free_brightness,
+    was_chosen,
+)
 from xunmix.calls.given_noise import given_noise
 from xunmix.calls.maps import maps_of
+from xunmix.calls.mending import with_stored
 from xunmix.calls.mixing import given_coordinates, linear_space
 from xunmix.calls.options import AbundanceOptions
 from xunmix.core.fit.known_endmembers import dependent_spectra, learn_around
 from xunmix.core.fit.unexplained_bands import unexplained_bands
 from xunmix.core.fit_check.misfits import Reference
 from xunmix.core.fit_check.pvalues import FALSE_ALARM_RATE
-from xunmix.core.mixing.constraints import FULL, Constraint
+from xunmix.core.mixing.constraints import FULL, SCALED, Constraint
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.mixing.space import LinearSpace
 from xunmix.core.numerics.jit import Array
@@ -85,9 +93,13 @@ def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dat
     space, sample = linear_space(source, options.mixing, known.sample)
     _require_unique_abundances(known, constraint, space)
     used, pixels, spectra = sample.used, sample.values, space.coordinates(known.spectra)
+    at = space.even_mix(known.spectra)
+    given = None if noise.by_band is None else space.linear_noise(noise.by_band[used], at)
+    uniform, unit = space.coordinates(pixels[sample.n_rare :]), 1 if given is None else given
+    if options.is_auto and needs_free_brightness(aligned.names, spectra / unit, uniform / unit):
+        constraint = SCALED
+        known.notes.append(FREED)
     if uncertain:
-        at = space.even_mix(known.spectra)
-        given = None if noise.by_band is None else space.linear_noise(noise.by_band[used], at)
         linear = learn_around(spectra, space.coordinates(pixels), constraint, given)
         fitted = linear.in_cube_units(space, known.spectra)
         values = model_variables(fitted, pixels)
@@ -99,7 +111,7 @@ def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dat
     values |= maps_of(
         source,
         fitted,
-        used,
+        sample,
         interval,
         noise.by_value,
         bool(fitted.prior.face_weight.any()),
@@ -107,7 +119,8 @@ def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dat
         pixels=pixels[sample.n_rare :],
         reference=None if noise.by_band is None else Reference.of_noise(used.sum()),
     )
-    return _result(source, known, values, model_attrs(fitted), interval)
+    attrs = model_attrs(fitted) | (AUTO_ATTRS if options.is_auto else {})
+    return _result(source, known, values, attrs, interval)
 
 
 def apply_result(source: Source, result: xr.Dataset, options: AbundanceOptions) -> xr.Dataset:
@@ -121,19 +134,26 @@ def apply_result(source: Source, result: xr.Dataset, options: AbundanceOptions) 
     known = meet_cube(source, aligned, options.scale, None)
     fitted = stored_model(result, spectral, known.sample.used, known.factor)
     _require_unique_abundances(known, fitted.constraint, fitted.space)
+    if (
+        was_chosen(result)
+        and (lit := for_other_light(fitted, names, known.sample.values)) is not fitted
+    ):
+        fitted = lit
+        known.notes.append(FREED)
     uncertain = "abundances_sd" in result if options.uncertainty is None else options.uncertainty
     interval = options.interval if uncertain else None
     values = model_variables(fitted, known.sample.values)
     used, spatial = known.sample.used, options.spatial or 0
     reference = stored_reference(result, spectral, used, known.factor)
+    sample = with_stored(known.sample, result, known.factor)
     values |= maps_of(
-        source, fitted, used, interval, None, "presence" in result, spatial, reference=reference
+        source, fitted, sample, interval, None, "presence" in result, spatial, reference=reference
     )
     if uncertain and fitted.draws is not None:
         values["endmembers_draws"] = fitted.draws.astype(np.float32)
     if "correlated_pixels" in result:
         values["correlated_pixels"] = float(result["correlated_pixels"])
-    attrs = {name: result.attrs[name] for name in ("model",) if name in result.attrs}
+    attrs = {name: result.attrs[name] for name in ("model", *AUTO_ATTRS) if name in result.attrs}
     return _result(source, known, values, attrs | model_attrs(fitted), interval)
 
 

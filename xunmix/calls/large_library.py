@@ -6,14 +6,26 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xunmix.calls.brightness import (
+    AUTO_ATTRS,
+    CAUTION,
+    FREED,
+    has_shade,
+    needs_free_brightness,
+    was_chosen,
+)
 from xunmix.calls.given_noise import given_noise
 from xunmix.calls.known_spectra import MOST_KNOWN, Known, meet_cube
+from xunmix.calls.mending import learn_mender, with_stored
 from xunmix.calls.mixing import require_plain
 from xunmix.calls.options import AbundanceOptions
 from xunmix.core.library.library_maps import SparseMaps
 from xunmix.core.library.problem import Library, band_weights
 from xunmix.core.library.pruning import choose_spectra
-from xunmix.core.mixing.constraints import CONSTRAINTS, FULL, Constraint
+from xunmix.core.maps.mended_maps import MendedMaps
+from xunmix.core.maps.mending import PixelModel
+from xunmix.core.mixing.constraints import CONSTRAINTS, FULL, SCALED, Constraint
+from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array, compilation_notice
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
@@ -34,10 +46,25 @@ def sparse(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Da
             f"for classes, or unmix without it and then {_SECOND_STEP}."
         )
     known, library, noise_sd = prepare_library(source, aligned, options, constraint, _SPARSE_PIXELS)
-    with compilation_notice():
-        kept, price = choose_spectra(
-            library.under(constraint), known.sample.values, noise_sd, MOST_KNOWN
+
+    def choose(constraint: Constraint) -> tuple[list[int], float]:
+        with compilation_notice():
+            return choose_spectra(
+                library.under(constraint), known.sample.values, noise_sd, MOST_KNOWN
+            )
+
+    def is_shaded(kept: list[int]) -> bool:
+        return _is_shaded(
+            known, [aligned.names[i] for i in kept], library.spectra[kept], library.weight
         )
+
+    kept, price = choose(constraint)
+    if options.is_auto and not has_shade(aligned.names, library.spectra):
+        # With a sum of one, a large library imitates shade by its dark spectra.
+        free, free_price = choose(SCALED)
+        if is_shaded(kept) or (len(free) < len(kept) and is_shaded(free)):
+            kept, price, constraint = free, free_price, SCALED
+            known.notes.append(FREED)
     values = {"endmembers": library.spectra[kept], "library_weight": library.weight}
     values = _with_sparse_maps(source, known, values, price, constraint)
     names = [aligned.names[place] for place in kept]
@@ -52,7 +79,7 @@ def sparse(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Da
         known.sample.used,
         names,
         values,
-        library_attrs(known, constraint, options),
+        library_attrs(known, constraint, options) | (AUTO_ATTRS if options.is_auto else {}),
         notes=[*known.notes, note],
         cautions=[crowded] if MOST_KNOWN == len(kept) < len(aligned.names) else [],
         endmember_coords=coords,
@@ -62,15 +89,27 @@ def sparse(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Da
 def apply_sparse(source: Source, result: xr.Dataset, options: AbundanceOptions) -> xr.Dataset:
     known, values = meet_result(source, result, options, ("endmembers",), "endmembers")
     constraint, price = stored_constraint(result, FULL), float(result["sparse_price"])
+    spectra, weight = values["endmembers"], values["library_weight"]
+    may_change = constraint.fixed_sum and was_chosen(result)
+    if may_change and _is_shaded(known, known.aligned.names, spectra, weight, CAUTION):
+        constraint = SCALED
+        known.notes.append(FREED)
     return assemble(
         source,
         known.sample.used,
         known.aligned.names,
         _with_sparse_maps(source, known, values, price * known.factor**2, constraint),
-        library_attrs(known, constraint, options),
+        library_attrs(known, constraint, options) | (AUTO_ATTRS if was_chosen(result) else {}),
         notes=known.notes,
         endmember_coords=known.aligned.coords,
     )
+
+
+def _is_shaded(
+    known: Known, names: list[str], spectra: Array, weight: Array, caution: float = 1.0
+) -> bool:
+    pixels = known.sample.values[known.sample.n_rare :] * weight
+    return needs_free_brightness(names, spectra * weight, pixels, caution=caution)
 
 
 def _with_sparse_maps(
@@ -78,7 +117,15 @@ def _with_sparse_maps(
 ) -> dict[str, Any]:
     library = Library(values["endmembers"], values["library_weight"]).under(constraint)
     kernel = SparseMaps(library, price, constraint, known.sample.used, source.nodata)
-    return values | make_maps(source, kernel) | {"sparse_price": price}
+    if 2 * len(library.spectra) <= len(
+        library.weight
+    ):  # Bands can then be lost and still tell all.
+        model = PixelModel.of(FittedModel.plain(library.spectra, constraint, 1 / library.weight))
+    else:
+        model = PixelModel.of_library(library.spectra, library.weight)
+    mender, learned = learn_mender(source, known.sample, kernel, model)
+    maps = make_maps(source, MendedMaps(kernel, mender))
+    return values | learned | maps | {"sparse_price": price}
 
 
 def meet_result(
@@ -100,6 +147,7 @@ def meet_result(
     coords = endmember_coords(result["endmembers"])
     aligned = Aligned(spectral[library], covered, labels, coords, [])
     known = meet_cube(source, aligned, options.scale, None)
+    known = known._replace(sample=with_stored(known.sample, result, known.factor))
     values = {name: each.compress(known.sample.used, axis=-1) for name, each in spectral.items()}
     return known, values | {name: values[name] * known.factor for name in names if name in values}
 

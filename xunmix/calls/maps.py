@@ -3,15 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
+from xunmix.calls.mending import learn_mender
 from xunmix.calls.mixing import require_plain
 from xunmix.calls.spatial_prior import check_spatial, spatial_maps
 from xunmix.core.fit_check.misfits import Misfits, Reference
 from xunmix.core.fit_check.pvalues import FitCheck
-from xunmix.core.maps import PointMaps, PosteriorMaps, WeightedMaps
+from xunmix.core.maps import MapKernel, PointMaps, PosteriorMaps, WeightedMaps
 from xunmix.core.maps.linearised import LinearisedMaps, kernel_bands
+from xunmix.core.maps.mended_maps import MendedMaps
+from xunmix.core.maps.mending import PixelModel
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
-from xunmix.cube.source import Source
+from xunmix.cube.source import Sample, Source
 from xunmix.errors import UnmixError
 from xunmix.result.build import make_maps
 from xunmix.result.check_variables import reference_variables, scene_reference
@@ -21,7 +24,7 @@ from xunmix.tiles.apply import Pixels
 def maps_of(
     source: Source,
     fitted: FittedModel,
-    used: Array,
+    sample: Sample,
     interval: float | None,
     noise: Pixels | None = None,
     with_presence: bool = True,
@@ -44,9 +47,17 @@ def maps_of(
             "the noise's median over the pixels, or spatial=0."
         )
     values: dict[str, Any] = {"nuisance_basis": space.basis} if len(space.basis) else {}
+    used = sample.used
     bands, fills = kernel_bands(space, used, source.nodata)
+
+    def on_cube(kernel: PointMaps) -> MapKernel:
+        return kernel if space.is_plain else LinearisedMaps(kernel, fitted, used, source.nodata)
+
+    best = PointMaps(model, bands, fills)
+    mender, learned = learn_mender(source, sample, on_cube(best), PixelModel.of(fitted))
+    values |= learned
     if interval is None:
-        kernel = PointMaps(model, bands, fills)
+        kernel = best
     elif noise is not None:
         kernel = WeightedMaps(model, bands, fills, interval)
     else:
@@ -54,10 +65,11 @@ def maps_of(
         kernel = PosteriorMaps(model, bands, fills, interval, _check(fitted, reference, bands))
         values |= reference_variables(reference)
     if spatial:
-        values |= spatial_maps(source, kernel, model.noise_sd, spatial)
+        values |= spatial_maps(source, kernel, mender, model.noise_sd, spatial)
     else:
-        on_cube = kernel if space.is_plain else LinearisedMaps(kernel, fitted, used, source.nodata)
-        values |= make_maps(source, on_cube, *([] if noise is None else [noise]))
+        values |= make_maps(
+            source, MendedMaps(on_cube(kernel), mender), *([] if noise is None else [noise])
+        )
     return {name: each for name, each in values.items() if with_presence or name != "presence"}
 
 

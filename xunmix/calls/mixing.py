@@ -25,8 +25,8 @@ def linear_space(source: Source, mixing: Mixing, sample: Sample) -> tuple[Linear
             "cube's units, or drop bands with label(exclude=...)."
         )
     position = sample.position[held] if len(sample.position) else sample.position
-    return space, Sample(
-        sample.values[held], position, sample.used, int(held[: sample.n_rare].sum())
+    return space, sample._replace(
+        values=sample.values[held], position=position, n_rare=int(held[: sample.n_rare].sum())
     )
 
 

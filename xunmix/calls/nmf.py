@@ -72,7 +72,7 @@ def blind_result(
     values = values | model_variables(fitted, uniform)
     values["settled"] = ~(unsettled.rivalled | unsettled.surplus)[found.order]
     values |= maps_of(
-        source, fitted, sample.used, interval, None, found.method.has_presence, model.spatial,
+        source, fitted, sample, interval, None, found.method.has_presence, model.spatial,
         pixels=uniform,
     )  # fmt: skip
     return assemble(

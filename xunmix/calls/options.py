@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xunmix import arguments
-from xunmix.core.mixing.constraints import CONSTRAINTS, Constraint
+from xunmix.core.mixing.constraints import AUTO, CONSTRAINTS, Constraint
 from xunmix.core.mixing.space import Mixing
 from xunmix.model import Model
 
@@ -41,7 +41,7 @@ class SampleOptions:
 class AbundanceOptions:
     """The arguments of ``abundances``."""
 
-    constraint: str | None = None
+    constraint: str | None = AUTO
     uncertainty: bool | None = None
     interval: float = 0.9
     noise: Any = None
@@ -50,6 +50,10 @@ class AbundanceOptions:
     spatial: float | str | None = None
     mixing: Mixing = field(default_factory=Mixing)
 
+    @property
+    def is_auto(self) -> bool:
+        return self.constraint in (None, AUTO)
+
     def constraint_or(self, default: Constraint) -> Constraint:
-        name = arguments.one_of("constraint", self.constraint or default.name, list(CONSTRAINTS))
-        return CONSTRAINTS[name]
+        name = default.name if self.is_auto else self.constraint
+        return CONSTRAINTS[arguments.one_of("constraint", name, [AUTO, *CONSTRAINTS])]

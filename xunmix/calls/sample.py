@@ -44,7 +44,7 @@ def sample(source: Source, options: NmfOptions, sampling: SampleOptions) -> xr.D
     )
     if sampling.pixel_draws:
         rng = np.random.default_rng(seeds.spawn(1)[0])
-        return with_pixel_draws(result, source, fitted, found.sample.used, rng)
+        return with_pixel_draws(result, source, fitted, found.sample, rng)
     return result
 
 

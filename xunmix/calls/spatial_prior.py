@@ -5,6 +5,8 @@ from numbers import Real
 from typing import Any
 
 from xunmix.core.maps import PointMaps, PosteriorMaps
+from xunmix.core.maps.mended_maps import MendedMaps
+from xunmix.core.maps.mending import Mender
 from xunmix.core.numerics.jit import Array
 from xunmix.core.spatial.axes import Axes
 from xunmix.core.spatial.spatial_maps import Scores, SpatialMaps
@@ -49,21 +51,24 @@ def has_images(source: Source) -> bool:
 
 
 def spatial_maps(
-    source: Source, maps: PointMaps, noise_sd: Array, spatial: float | str
+    source: Source, maps: PointMaps, mender: Mender, noise_sd: Array, spatial: float | str
 ) -> dict[str, Any]:
     """The maps under the prior, and its strength, which is 0 if it was found not to help."""
-    prior = _learn(source, Axes(maps), noise_sd, spatial)
+    scores = MendedMaps(Scores(maps), mender)
+    prior = _learn(source, scores, Axes(maps), noise_sd, spatial)
     if prior is None:
-        return make_maps(source, maps) | {"spatial_strength": 0.0}
-    stack = map_images(prior, map_pixels(Scores(maps), source.pixels))
+        return make_maps(source, MendedMaps(maps, mender)) | {"spatial_strength": 0.0}
+    stack = map_images(prior, map_pixels(scores, source.pixels))
     return split_layers(source, prior.layers, stack) | {"spatial_strength": prior.strength}
 
 
-def _learn(source: Source, axes: Axes, noise_sd: Array, spatial: float | str) -> SpatialMaps | None:
+def _learn(
+    source: Source, scores: MendedMaps, axes: Axes, noise_sd: Array, spatial: float | str
+) -> SpatialMaps | None:
     """The prior's noise and strength from a few windows, or None if it would not help."""
     if not axes.directions.size:
         return None
-    windows = _windows(source, axes)
+    windows = _windows(source, scores, axes)
     if windows.pairs().shape[1] < FEWEST_PAIRS:
         if spatial == "auto":
             return None
@@ -82,11 +87,12 @@ def _learn(source: Source, axes: Axes, noise_sd: Array, spatial: float | str) ->
     return SpatialMaps(axes, noise, strength) if strength else None
 
 
-def _windows(source: Source, axes: Axes) -> Windows:
+def _windows(source: Source, scores: MendedMaps, axes: Axes) -> Windows:
     """Windows at fixed places, or, if those are mostly empty, where a scan finds data."""
-    windows = Windows.of(read_windows(source.pixels), axes)
+    windows = Windows.of([*map(scores.whole, read_windows(source.pixels))], axes)
     is_filled = windows.pairs().shape[1] >= _LEAST_FILLED * len(windows.left)
     if is_filled or len(windows.left) > source.n_pixels:
         return windows
     sample = source.sample(_SEARCHED_PIXELS, 0, len(axes.origin), axes.maps.projector.used)
-    return Windows.of(read_windows(source.pixels, sample.position[sample.n_rare :]), axes)
+    around = read_windows(source.pixels, sample.position[sample.n_rare :])
+    return Windows.of([*map(scores.whole, around)], axes)

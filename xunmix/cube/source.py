@@ -12,8 +12,10 @@ import xarray as xr
 
 from xunmix import schema
 from xunmix.core.numerics.jit import Array
+from xunmix.core.pixels.imputation import spikes, whole_pixels
+from xunmix.core.pixels.marks import Marks, find_marks
 from xunmix.core.pixels.rare import rare_pixels
-from xunmix.core.pixels.validity import blank_fills, complete_pixels, live_bands
+from xunmix.core.pixels.validity import blank_fills, flat_pixels, live_bands
 from xunmix.cube.bands import good_bands
 from xunmix.cube.dims import Layout, find_layout
 from xunmix.cube.nodata import usable_values
@@ -28,16 +30,20 @@ MOST_BANDS = 8192
 _MOST_READS = 3  # reading each chunk more often than this in one pass gives a warning
 _SAMPLE_VALUES = 2**24  # bounds the memory of a sample with very many bands
 _FEWEST_GLANCED = 64  # with fewer valid pixels in the glance, the whole cube is scanned
+_MARKED_PIXELS = 4096  # searched for values that repeat
 _IMAGE_GAP = 10  # extra rows between the images of a stack, so that none seem to touch
 
 
 class Sample(NamedTuple):
-    """Valid pixels over the used bands: any rare ones first, then the rest in random order."""
+    """Whole pixels over the used bands: any rare ones first, then the rest in random order."""
 
     values: Array  # (pixel, used band)
     position: Array  # (pixel,) indices into the flattened pixels
     used: Array  # (band,) bool
+    marks: Marks  # on all bands
+    flat_fill: float  # the commonest value of undeclared flat pixels, or NaN
     n_rare: int = 0
+    usual_rmse: float = 0.0  # of an earlier result that is applied
 
     @property
     def fingerprint(self) -> str:
@@ -78,29 +84,26 @@ class Source:
         good = self.good & allowed
         size = min(size, max(_SAMPLE_VALUES // len(good), 2048))
         summary = scan(self.pixels, self.nodata, good, size, seed, standouts=True)
-        values, kept, used = self._valid(summary.uniform.values, good, k)
-        if not len(values):
+        uniform, standouts = summary
+        new = ~np.isin(standouts.position, uniform.position)
+        sample, kept = self.cleaned(uniform.values, good, k, standouts.values[new])
+        n_uniform = kept[: len(uniform.position)].sum()
+        if not n_uniform:
             raise UnmixError(
-                "The cube has no valid pixels: each is NaN, infinite, nodata or blank in some used "
-                "band. Check its nodata value and masks, or drop bands with label(exclude=...)."
+                "The cube has no valid pixels: each is NaN, infinite, nodata or blank in most used "
+                "bands. Check its nodata value and masks, or drop bands with label(exclude=...)."
             )
-        position = summary.uniform.position[kept]
-        standouts = blank_fills(summary.standouts.values[:, used], self.nodata)
-        new = complete_pixels(standouts) & ~np.isin(summary.standouts.position, position)
-        rare = np.flatnonzero(new)[rare_pixels(values, standouts[new])]
-        return Sample(
-            np.concatenate([standouts[rare], values]),
-            np.concatenate([summary.standouts.position[rare], position]),
-            used,
-            len(rare),
-        )
+        rare = n_uniform + rare_pixels(sample.values[:n_uniform], sample.values[n_uniform:])
+        rows = np.concatenate([rare, np.arange(n_uniform)])
+        position = np.concatenate([uniform.position, standouts.position[new]])[kept][rows]
+        return sample._replace(values=sample.values[rows], position=position, n_rare=len(rare))
 
     def glance(self, k: int, allowed: Array | bool = True) -> Sample:
         """Enough valid pixels to tell dead bands and units: from a few lines, if they hold any."""
-        values, kept, used = self._valid(glance(self.pixels), self.good & allowed, k)
-        if len(values) < min(_FEWEST_GLANCED, len(kept)):
+        sample, kept = self.cleaned(glance(self.pixels), self.good & allowed, k)
+        if len(sample.values) < min(_FEWEST_GLANCED, len(kept)):
             return self.sample(2048, 0, k, allowed)
-        return Sample(values, np.empty(0, int), used)
+        return sample
 
     def places(self, position: Array) -> Array:
         """(pixel, 2) rows and columns of flat indices, with gaps between the images of a stack."""
@@ -109,17 +112,47 @@ class Source:
         y, x = np.divmod(within, columns)
         return np.column_stack([y + image * 2 * (rows + _IMAGE_GAP), x]).astype(float)
 
-    def _valid(self, pixels: Array, good: Array, k: int) -> tuple[Array, Array, Array]:
-        """The valid values of (pixel, band) pixels, and masks of the pixels and bands kept.
+    def cleaned(
+        self, pixels: Array, good: Array, k: int | None, standouts: Array | None = None
+    ) -> tuple[Sample, Array]:
+        """(pixel, band) values and then any standouts made whole, and a mask of those kept.
 
-        Dead bands are dropped first, since they would make every pixel invalid.
+        Dead bands are dropped, unless k is None. The sample has no positions.
         """
+        n_uniform, marks, used = len(pixels), np.array(Marks.none(len(good))), good.copy()
+        pixels = pixels if standouts is None else np.concatenate([pixels, standouts])
         values = blank_fills(pixels if good.all() else pixels[:, good], self.nodata)
-        used = good.copy()
-        used[good] = live = live_bands(values, 2 * k) if len(values) else False
-        values = values if np.all(live) else values[:, used[good]]
-        kept = complete_pixels(values) & used.any()
-        return values if kept.all() else values[kept], kept, used
+        flat_fill = _blank_flat_pixels(values)
+        sides = np.zeros(values.shape, np.int8)
+        if len(values):
+            found = find_marks(
+                np.concatenate([each[:_MARKED_PIXELS] for each in np.split(values, [n_uniform])])
+            )
+            values, sides = found.read(values) if found.found else (values, sides)
+            values[spikes(values)], marks[:, good] = np.nan, found
+        if k is not None:
+            used[good] = (
+                live_bands(np.where(sides > 0, np.nan, values)[:n_uniform], 2 * k)
+                if n_uniform
+                else False
+            )
+        if not used.any():
+            values, kept = values[:0, :0], np.zeros(len(values), bool)
+        elif used[good].all():
+            values, kept = whole_pixels(values, sides)
+        else:
+            values, kept = whole_pixels(values[:, used[good]], sides[:, used[good]])
+        return Sample(values, np.empty(0, int), used, Marks(*marks), flat_fill), kept
+
+
+def _blank_flat_pixels(values: Array) -> float:
+    """Set pixels with one value in every band to NaN, unless all have. Gives a typical value."""
+    flat = flat_pixels(values, True)
+    if not flat.any() or np.isnan(values[~flat]).all():
+        return math.nan
+    levels, counts = np.unique(np.fmax.reduce(values[flat], axis=1), return_counts=True)
+    values[flat] = np.nan
+    return float(levels[counts.argmax()])
 
 
 def bands_last(cube: xr.DataArray, layout: Layout) -> Pixels:

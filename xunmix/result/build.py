@@ -10,11 +10,13 @@ import xarray as xr
 
 from xunmix import schema
 from xunmix.core.maps import MapKernel
+from xunmix.core.maps.kernel import layer_rows
 from xunmix.core.numerics.jit import Array
 from xunmix.cube.bands import standard_band_coords
 from xunmix.cube.georef import grid_mapping_attrs, pixel_coords
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixWarning
+from xunmix.result.remarks import value_notes
 from xunmix.tiles.apply import Pixels, map_pixels
 from xunmix.version import __version__
 
@@ -28,10 +30,10 @@ def split_layers(source: Source, layers: Mapping[str, int | None], stack: Pixels
     """The (layer, ...) output of a kernel as named maps, with the count of invalid pixels."""
     if not source.layout.pixel_dims:
         stack = stack[:, 0]
-    maps, first = {}, 0
-    for name, rows in layers.items():
-        maps[name] = stack[first] if rows is None else stack[first : first + rows]
-        first += rows or 1
+    maps = {
+        name: stack[rows.start if layers[name] is None else rows]
+        for name, rows in layer_rows(layers).items()
+    }
     return maps | {"n_invalid_pixels": np.isnan(maps["rmse"]).sum()}
 
 
@@ -60,7 +62,10 @@ def assemble(
     coords["endmember"] = xr.Variable("endmember", np.array(names, dtype=object))
     header = {schema.FORMAT_ATTRIBUTE: schema.FORMAT_VERSION, "xunmix_version": __version__}
     header |= {"n_endmembers": len(names), **attrs}
-    header |= {"notes": "\n".join(notes), "warnings": "\n".join(cautions)}
+    header |= {
+        "notes": "\n".join([*notes, *value_notes(values)]),
+        "warnings": "\n".join(cautions),
+    }
     for caution in cautions:
         warnings.warn(caution, UnmixWarning, stacklevel=_depth_of_caller())
     return xr.Dataset(variables, coords, header)

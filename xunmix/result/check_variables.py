@@ -10,7 +10,6 @@ from xunmix.core.fit_check.misfits import MisfitLaw, Reference
 from xunmix.core.fit_check.null_model import MOST_PIXELS, learn_reference
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
-from xunmix.core.pixels.validity import blank_fills, complete_pixels
 from xunmix.cube.source import Source
 from xunmix.tiles.scan import scan
 
@@ -21,8 +20,7 @@ def scene_reference(
     """Learn it from (pixel, used band) values, or else from a scan. It is in the cube's units."""
     if pixels is None:
         summary = scan(source.pixels, source.nodata, used, MOST_PIXELS, 0)
-        pixels = blank_fills(summary.uniform.values[:, used], source.nodata)
-        pixels = pixels[complete_pixels(pixels)]
+        pixels = source.cleaned(summary.uniform.values, used, None)[0].values
     space, model = fitted.space, fitted.linearised()
     pixels = space.coordinates(pixels)
     pixels = pixels if space.is_plain else pixels[np.isfinite(pixels).all(axis=1)]

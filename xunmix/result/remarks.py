@@ -1,4 +1,7 @@
-"""What the result of a blind fit says in words: notes, and cautions that are warned of too."""
+"""What a result says in words: notes, and cautions that are warned of too."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +12,12 @@ from xunmix.core.posterior.run import LEAST_ESS, MOST_RHAT
 from xunmix.cube.bands import standard_band_coords
 from xunmix.cube.source import Sample, Source
 from xunmix.model import Model
+
+_VERDICTS = {
+    "band_fill": "for an undeclared fill",
+    "band_floor": "as clipped: the true value is at most that",
+    "band_ceiling": "as saturated: the true value is at least that",
+}
 
 
 def fit_notes(fit: PointFit, model: Model, sample: Sample, source: Source) -> list[str]:
@@ -27,6 +36,22 @@ def noisy_band_notes(fitted: FittedModel, used: Array, source: Source) -> list[s
         return []
     bands = band_list(np.flatnonzero(used)[fitted.band_weight < 1], source)
     return [f"These bands are far noisier than the rest, and were weighed down: {bands}."]
+
+
+def value_notes(values: Mapping[str, Any]) -> list[str]:
+    """What was found among the cube's values that is no measurement."""
+    notes = []
+    if "flat_fill" in values:
+        notes.append(
+            f"Pixels with one value in every band, such as {values['flat_fill']:g}, were taken "
+            "for fill."
+        )
+    for name, verdict in _VERDICTS.items():
+        if name in values:
+            low, high = (f"{end(values[name]):g}" for end in (np.nanmin, np.nanmax))
+            level = low if low == high else f"{low} to {high}"
+            notes.append(f"Values of exactly {level}, as in {name}, were taken {verdict}.")
+    return notes
 
 
 def band_list(indices: Array, source: Source) -> str:

@@ -15,8 +15,9 @@ from scipy.linalg import orth
 from xunmix.core.mixing.constraints import Constraint
 from xunmix.core.mixing.linear import Estimator
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.linalg import affine, off_span
+from xunmix.core.numerics.linalg import affine, off_span, sparse_product
 from xunmix.core.numerics.pivoting import solve_nonnegative
+from xunmix.core.pixels.completion import Factors, fit_present
 from xunmix.core.pixels.projection import Projector
 
 _FAINTEST = 1e-3  # a weaker pattern is dropped; in units of the noise
@@ -81,6 +82,8 @@ class Misfits:
         # Within the span scatter cannot be measured, so it is taken to be the largest seen off it.
         span_sd = np.full(len(span), pattern_sd.max(initial=1.0))
         basis, sd = np.concatenate([span, patterns]), np.concatenate([span_sd, pattern_sd])
+        self.spectra, self.noise_sd = spectra, noise_sd
+        self.scatter = np.sqrt(sd**2 - 1)[:, None] * basis
         self.weights = np.zeros(len(used), np.float32)
         self.weights[used] = level / noise_sd
         weighted = spectra * level
@@ -118,6 +121,23 @@ class Misfits:
             scaled_abundances,
             np.einsum("nk,k->n", scaled_abundances * scaled_abundances, self.energies),
         )
+
+    def refilled(self, pixels: Array, measured: Array) -> Array:
+        """(pixel, band) values whose filled ones follow the scatter that the measured ones show.
+
+        Any other filling would itself count as misfit.
+        """
+        used = self.projector.used
+        if measured.shape[1] != used.sum():  # Nuisance terms have mixed the bands.
+            return pixels
+        mixes = sparse_product(self(pixels).scaled_abundances, self.spectra)
+        residual = np.where(measured, pixels[:, used] / self.noise_sd - mixes, np.nan)
+        fit = fit_present(Factors.standard(self.scatter), residual)
+        pixels = pixels.copy()
+        pixels[:, used] = (
+            mixes + fit.completed(sparse_product(fit.mean, self.scatter))
+        ) * self.noise_sd
+        return pixels
 
     def _outside(self, within: Array, scaled_abundances: Array) -> Part:
         """The first part, from (pixel, score) values within the span."""

@@ -1,6 +1,7 @@
 """From the parts of a misfit to one p-value and a mark."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
@@ -48,10 +49,23 @@ class FitCheck:
         dimensions = [np.arange(outside + 1), *(np.array([each]) for each in others)]
         self.tails = [Tail(*each) for each in zip(reference.laws, dimensions, strict=True)]
 
-    def __call__(self, strip: Array, invalid: Array) -> Array:
-        """(2, pixel) layers, from the parts' least p-value with Sidak's correction."""
+    @cached_property
+    def _fewer(self) -> Tail:
+        return Tail(self.tails[2].law, np.arange(self.misfits.most_dimensions[2] + 1))
+
+    def __call__(self, strip: Array, invalid: Array, measured: Array | None = None) -> Array:
+        """(2, pixel) layers, from the parts' least p-value with Sidak's correction.
+
+        ``measured`` is false at (pixel, used band) values that were filled. They add nothing to the
+        third part.
+        """
+        strip = strip if measured is None else self.misfits.refilled(strip, measured)
         parts, _, signal = self.misfits(strip)
         logs = [tail.log_chance(part, signal) for tail, part in zip(self.tails, parts, strict=True)]
+        if measured is not None:
+            n_missing = (~measured).sum(axis=1)
+            rest = Part(parts[2].misfit, np.maximum(parts[2].dimensions - n_missing, 0))
+            parts, logs[2] = (*parts[:2], rest), self._fewer.log_chance(rest, signal)
         n_tests = sum(part.dimensions > 0 for part in parts)
         least = np.exp(np.minimum.reduce(logs)).clip(max=1 - 1e-12)
         return verdicts(-np.expm1(np.maximum(n_tests, 1) * np.log1p(-least)), invalid)

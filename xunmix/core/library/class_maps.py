@@ -11,6 +11,7 @@ from xunmix.core.library.incomplete import ClassFit, MixtureModel, learn_mixture
 from xunmix.core.library.library_maps import LibraryMaps, stacked
 from xunmix.core.library.mixture_posterior import MixturePosterior
 from xunmix.core.library.problem import Library
+from xunmix.core.maps.kernel import Gaps
 from xunmix.core.mixing.constraints import Constraint
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import affine, rms, squared_lengths
@@ -97,7 +98,7 @@ class MixtureMaps:
         self.layers |= {"brightness": None} if constraint.has_brightness else {}
         self.layers |= {} if intervals is None else dict.fromkeys(SPREADS, k)
 
-    def __call__(self, strip: Array, *others: Array) -> Array:
+    def __call__(self, strip: Array, *others: Array, gaps: Gaps | None = None) -> Array:
         projected, left = self.projector(strip)
         valid = ~np.isnan(left)
         projected = projected[valid]

@@ -7,6 +7,7 @@ let the memory layout decide which is chosen.
 import numpy as np
 
 from xunmix.core.library.problem import Library, normalised
+from xunmix.core.maps.kernel import Gaps
 from xunmix.core.mixing.constraints import Constraint
 from xunmix.core.numerics.active_set import solve_sparse
 from xunmix.core.numerics.jit import Array
@@ -36,7 +37,7 @@ class LibraryMaps:
         """(pixel, spectrum) scaled abundances, and the (pixel, ...) maps other than ``rmse``."""
         raise NotImplementedError
 
-    def __call__(self, strip: Array, *others: Array) -> Array:
+    def __call__(self, strip: Array, *others: Array, gaps: Gaps | None = None) -> Array:
         valid = ~np.isnan(self.validator(strip)[1])
         pixels = strip.reshape(len(valid), -1)[valid].take(self.bands, axis=1).astype(np.float64)
         scaled_abundances, maps = self.solve(pixels)

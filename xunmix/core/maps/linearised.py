@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xunmix.core.maps.kernel import MapKernel
+from xunmix.core.maps.kernel import Gaps, MapKernel
 from xunmix.core.maps.point import PointMaps
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.mixing.space import LinearSpace
@@ -20,12 +20,14 @@ class Linearised:
         self.inner, self.space, self.used, self.nodata = inner, space, used, nodata
         self.strip_pixels, self.layers = inner.strip_pixels, dict(inner.layers)
 
-    def __call__(self, strip: Array, *others: Array) -> Array:
+    def __call__(self, strip: Array, *others: Array, gaps: Gaps | None = None) -> Array:
         """``others`` hold the noise of each value, if that is known."""
         values = blank_fills(self._on_used_bands(strip), self.nodata)
         with np.errstate(all="ignore"):
             noise = [self.space.linear_noise(self._on_used_bands(sd), values) for sd in others]
-            return self.finish(values, self.inner(self.space.coordinates(values), *noise))
+            return self.finish(
+                values, self.inner(self.space.coordinates(values), *noise, gaps=gaps)
+            )
 
     def finish(self, values: Array, layers: Array) -> Array:
         return layers

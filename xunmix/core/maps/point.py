@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from xunmix.core.fit_check.pvalues import FitCheck
+from xunmix.core.maps.kernel import Gaps
 from xunmix.core.mixing.linear import LeastSquares
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array, kernel
@@ -33,6 +34,7 @@ class PointMaps:
         basis, centre = self.projector.basis[:, used], self.projector.centre[used]
         self.mix_scores = endmembers @ basis.T / self.projector.unit
         self.centre_scores = basis @ centre / self.projector.unit
+        self.per_band = self.projector.unit / math.sqrt(endmembers.shape[1])
         self.layers: dict[str, int | None] = {"abundances": len(endmembers), "rmse": None}
         if model.constraint.has_brightness:
             self.layers["brightness"] = None
@@ -74,14 +76,13 @@ class PointMaps:
         out = np.empty(
             (scaled_abundances.shape[1] + 1 + scaled, len(scaled_abundances)), np.float32
         )
-        per_band = self.projector.unit / math.sqrt(self.model.vertices.shape[1])
         _write(
             scaled_abundances,
             scores,
             left,
             self.mix_scores,
             self.centre_scores,
-            per_band,
+            self.per_band,
             scaled,
             out,
         )
@@ -89,7 +90,7 @@ class PointMaps:
             out[-1] /= self.mean_sum
         return out
 
-    def __call__(self, strip: Array, *others: Array) -> Array:
+    def __call__(self, strip: Array, *others: Array, gaps: Gaps | None = None) -> Array:
         scores, left = self.project(strip)
         return self.finish(self.solve(scores), scores, left)
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from xunmix.core.fit_check.pvalues import CHECK_LAYERS, FitCheck
+from xunmix.core.maps.kernel import Gaps
 from xunmix.core.maps.point import PointMaps
 from xunmix.core.mixing.expectation_propagation import condition_on_sum, propagate
 from xunmix.core.mixing.marginals import summarise
@@ -90,12 +91,19 @@ class PosteriorMaps(PointMaps):
         anchor, brightness_sd = self.squares.anchor, self.model.prior.brightness_sd
         return condition_on_sum(means, covs, precision, anchor, brightness_sd)[:2]
 
-    def __call__(self, strip: Array, *others: Array) -> Array:
+    def __call__(self, strip: Array, *others: Array, gaps: Gaps | None = None) -> Array:
         scores, left = self.project(strip)
-        layers = self.summary(*self.given_sum(self.gaussians(scores)), scores, left)
+        gaussians = self.gaussians(scores)
+        mean, cov = self.given_sum(gaussians)
+        if gaps is not None:
+            # Maps that are the best fit, and no mean, are already right for the filled pixel.
+            mean += 0 if self.model.light_scaling else gaps.shift
+            cov += gaps.cov / gaussians[2][:, None, None]
+        layers = self.summary(mean, cov, scores, left)
         if self.check is None:
             return layers
-        return np.concatenate([layers, self.check(strip, np.isnan(left))])
+        measured = None if gaps is None else gaps.measured
+        return np.concatenate([layers, self.check(strip, np.isnan(left), measured)])
 
     def summary(self, mean: Array, cov: Array, scores: Array, left: Array) -> Array:
         """All layers but the check's. Overwrites the (pixel, k) and (pixel, k, k) moments."""

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from xunmix.core.fit_check.pvalues import CHECK_LAYERS, verdicts
+from xunmix.core.maps.kernel import Gaps
 from xunmix.core.maps.posterior import PosteriorMaps
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
@@ -20,7 +21,7 @@ class WeightedMaps(PosteriorMaps):
         super().__init__(model, used, nodata, level)
         self.layers |= CHECK_LAYERS
 
-    def __call__(self, strip: Array, *others: Array) -> Array:
+    def __call__(self, strip: Array, *others: Array, gaps: Gaps | None = None) -> Array:
         scores, left = self.project(strip)
         values, weights = self._values(strip, others[0], left)
         mean, cov = self.given_sum(self._gaussians(values, weights, left))

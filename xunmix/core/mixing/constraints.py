@@ -37,4 +37,5 @@ SCALED = Constraint("scaled", nonnegative=True, normalised=True, brightness_sd=m
 NONNEGATIVE = Constraint("nonnegative", nonnegative=True, normalised=False, brightness_sd=math.inf)
 UNCONSTRAINED = Constraint("none", nonnegative=False, normalised=False, brightness_sd=math.inf)
 
+AUTO = "auto"  # asks for FULL or SCALED, by the data
 CONSTRAINTS = {each.name: each for each in (FULL, SCALED, NONNEGATIVE, UNCONSTRAINED)}

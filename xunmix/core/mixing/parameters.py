@@ -79,10 +79,15 @@ class FittedModel:
         )
 
     @cached_property
+    def metric(self) -> Array:
+        """(band,): the size of an error in each band."""
+        weight = 1.0 if self.band_weight is None else self.band_weight
+        return np.hypot(self.noise_sd, self.scatter / weight)
+
+    @cached_property
     def encoder(self) -> Array:
         """(score, band) rows that take a pixel to scores with unit noise."""
-        weight = 1.0 if self.band_weight is None else self.band_weight
-        metric = np.hypot(self.noise_sd, self.scatter / weight)
+        metric = self.metric
         if self.patterns is None:
             return np.linalg.qr((self.endmembers / metric).T)[0].T / metric
         return np.linalg.pinv(self.patterns / metric).T / metric

@@ -14,7 +14,7 @@ import numpy as np
 from xunmix.core.numerics import simd
 from xunmix.core.numerics.jit import Array, helper, kernel
 from xunmix.core.numerics.simd import LANES, SQUARE, higher, load, lower, plus, spread, times
-from xunmix.core.pixels.validity import COMMON_FILLS, FEWEST_FLAT_BANDS, is_flat_fill
+from xunmix.core.pixels.validity import COMMON_FILLS, FEWEST_FLAT_BANDS, is_flat_fill, is_telling
 
 STRIP_PIXELS = 8192  # a strip's scores stay in cache until the next stage has used them
 _PACKED = 8 * LANES  # pixels copied at a time, to panels with a row of lanes for each band
@@ -24,6 +24,7 @@ _LARGEST_ENERGY = 1e24
 # A residual below this share of the pixel's squared length is lost in float32 rounding when it is
 # found by subtraction, so it is computed again in float64.
 _CANCELLATION = 1e-4
+_EXACT = 1e-10  # a smaller share is rounding
 
 
 class _Terms(NamedTuple):
@@ -88,12 +89,11 @@ class Projector:
 
         Each pixel's result is the same to the bit, whatever the strip and its memory layout.
         """
-        exact_in_float32 = strip.dtype.itemsize <= (4 if strip.dtype.kind == "f" else 2)
-        dtype = np.float32 if exact_in_float32 else np.float64
+        strip = _as_compiled(strip)
         count = strip.size // strip.shape[-1]
         scores, left = np.empty((count, len(self.basis))), np.empty(count)
         if count:
-            _project(*_as_runs(strip.astype(dtype, copy=False)), self._terms[dtype], scores, left)
+            _project(*_as_runs(strip), self._terms[strip.dtype.type], scores, left)
         return scores, left
 
     @cached_property
@@ -126,6 +126,24 @@ def strips(block: Array, size: int = STRIP_PIXELS) -> Iterator[tuple[slice, tupl
             start += count
 
 
+def varies(strip: Array, bands: Array, places: Array) -> Array:
+    """Whether the pixels at these flat places have two values that differ, in these bands."""
+    return _varies(*_as_runs(_as_compiled(strip)), bands, places)
+
+
+def holds(strip: Array, bands: Array, levels: Array) -> Array:
+    """Whether each pixel has, in any of these bands, one of that band's three (3, band) levels."""
+    strip = _as_compiled(strip)
+    with np.errstate(over="ignore"):
+        return _holds(*_as_runs(strip), bands, np.ascontiguousarray(levels, strip.dtype))
+
+
+def _as_compiled(strip: Array) -> Array:
+    """The strip in the smaller of float32 and float64 that holds it exactly."""
+    exact_in_float32 = strip.dtype.itemsize <= (4 if strip.dtype.kind == "f" else 2)
+    return strip.astype(np.float32 if exact_in_float32 else np.float64, copy=False)
+
+
 def _as_runs(strip: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
     """The strip's memory as one flat array, with its (run, pixel, band) shape and steps in that.
 
@@ -140,6 +158,35 @@ def _as_runs(strip: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
     span = 1 + sum((length - 1) * step for length, step in zip(runs.shape, steps, strict=True))
     flat = np.lib.stride_tricks.as_strided(runs, (span,), (size,), writeable=False)
     return flat, runs.shape, steps
+
+
+@kernel
+def _varies(flat: Array, shape: tuple, steps: tuple, bands: Array, places: Array) -> Array:
+    found = np.zeros(len(places), np.bool_)
+    for i in range(len(places)):
+        at, first = places[i] // shape[1] * steps[0] + places[i] % shape[1] * steps[1], np.nan
+        for band in bands:
+            value = flat[np.uint64(at + band * steps[2])]
+            if value < first or value > first:
+                found[i] = True
+                break
+            first = value if np.isnan(first) else first
+    return found
+
+
+@kernel
+def _holds(flat: Array, shape: tuple, steps: tuple, bands: Array, levels: Array) -> Array:
+    found = np.zeros((shape[0], shape[1]), np.bool_)
+    for run in range(shape[0]):
+        for first in range(0, shape[1], _PACKED):
+            part = found[run, first : first + _PACKED]
+            for m in range(len(bands)):
+                at = run * steps[0] + first * steps[1] + bands[m] * steps[2]
+                a, b, c = levels[0, m], levels[1, m], levels[2, m]
+                for p in range(len(part)):
+                    value = flat[np.uint64(at + p * steps[1])]
+                    part[p] |= (value == a) | (value == b) | (value == c)
+    return found.ravel()
 
 
 @kernel
@@ -182,6 +229,9 @@ def _project(
                         rest = np.nan
                     elif rest < _CANCELLATION * energy:
                         rest = _remainder(panels, pixel, terms, scores[done], residual)
+                    # A flat pixel is a fill, unless it is an exact mix.
+                    if lowest == highest and rest > _EXACT * (energy + 1):
+                        rest = np.nan if is_telling(lowest, len(terms.bands)) else rest
                     left[done] = rest
                     done += 1
 

@@ -9,7 +9,7 @@ COMMON_FILLS = (-9999.0, -32768.0)
 LARGEST_VALUE = 1e30
 # With fewer bands, a pixel that is equal in all of them may well be a measurement.
 FEWEST_FLAT_BANDS = 4
-# A band that is missing from more of the pixels than this goes, so that the pixels can stay.
+# A band that is missing from more of the pixels than this goes, so that the pixels can stay whole.
 MOST_MISSING = 0.5
 _FEWEST_TO_CALL_CONSTANT = 8
 
@@ -20,9 +20,16 @@ def is_flat_fill(value: float) -> bool:
     return value <= 0 or value in (255.0, 4095.0, 9999.0, 32767.0, 65535.0)
 
 
+@helper
+def is_telling(value: float, n_bands: int) -> bool:
+    """Whether noise would hardly let so many bands all have this value. Bytes repeat by chance."""
+    is_byte = value < 255 and value > 1 and value == np.floor(value)
+    return n_bands >= FEWEST_FLAT_BANDS * (1 + is_byte)
+
+
 @kernel
-def _flat_fills(pixels: Array) -> Array:
-    """Which (pixel, band) rows hold one padding value in every band that is not NaN."""
+def flat_pixels(pixels: Array, any_value: bool) -> Array:
+    """Which (pixel, band) rows hold one customary fill, or any one value, where not NaN."""
     flat = np.zeros(len(pixels), np.bool_)
     for n in range(len(pixels)):
         value = np.nan
@@ -36,6 +43,7 @@ def _flat_fills(pixels: Array) -> Array:
             value = pixels[n, m]
             count += 1
         flat[n] = count >= FEWEST_FLAT_BANDS and is_flat_fill(value)
+        flat[n] |= any_value and is_telling(value, count)
     return flat
 
 
@@ -46,7 +54,7 @@ def blank_fills(pixels: Array, nodata: tuple[float, ...]) -> Array:
     for fill in (*nodata, *COMMON_FILLS):
         missing |= pixels == stored_as(fill, pixels.dtype)
     values[missing] = np.nan
-    values[_flat_fills(values)] = np.nan
+    values[flat_pixels(values, False)] = np.nan
     return values
 
 
@@ -73,4 +81,4 @@ def live_bands(values: Array, fewest: int) -> Array:
 
 def complete_pixels(values: Array) -> Array:
     """The pixels that hold data in all of the given bands."""
-    return ~np.isnan(values).any(axis=1) & ~_flat_fills(np.ascontiguousarray(values))
+    return ~np.isnan(values).any(axis=1) & ~flat_pixels(np.ascontiguousarray(values), False)

@@ -1,0 +1,43 @@
+"""Set up the mending of pixels with gaps, and keep what it learned in the result."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xunmix.core.maps import MapKernel
+from xunmix.core.maps.mended_maps import usual_rmse
+from xunmix.core.maps.mending import Mender, PixelModel
+from xunmix.core.numerics.jit import compilation_notice
+from xunmix.core.pixels.marks import Marks
+from xunmix.cube.source import Sample, Source
+
+_MARKS = tuple(f"band_{kind}" for kind in Marks._fields)
+
+
+def learn_mender(
+    source: Source, sample: Sample, kernel: MapKernel, model: PixelModel
+) -> tuple[Mender, dict[str, Any]]:
+    """The mender, and the variables that store it. The usual rmse is that of ``kernel``."""
+    marks = sample.marks.on(sample.used)
+    mender = Mender(model, sample.used, source.nodata, Marks.none(len(marks.fill)), 0.0)
+    with compilation_notice():
+        typical, usual = usual_rmse(
+            kernel, mender, sample.values[sample.n_rare :], source.pixels.dtype
+        )
+    # An earlier result's gives the same pixels the same maps, unless this cube is plainly noisier.
+    usual = sample.usual_rmse if sample.usual_rmse >= typical else usual
+    values: dict[str, Any] = dict(zip(_MARKS, marks, strict=True)) | {"flat_fill": sample.flat_fill}
+    values = {name: each for name, each in values.items() if not np.isnan(each).all()}
+    return replace(mender, marks=marks, usual_rmse=usual), values | {"usual_rmse": usual}
+
+
+def with_stored(sample: Sample, result: xr.Dataset, factor: float) -> Sample:
+    """The sample with what an earlier result learned, whose units are 1 / ``factor`` the cube's."""
+    own = np.array(sample.marks)
+    for kind, name in enumerate(_MARKS):
+        if name in result and result[name].size == own.shape[1] and factor == 1:
+            own[kind] = np.where(np.isnan(own[kind]), result[name].values, own[kind])
+    usual = float(result.get("usual_rmse", 0)) * factor
+    return sample._replace(marks=Marks(*own), usual_rmse=usual)

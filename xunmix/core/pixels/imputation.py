@@ -1,0 +1,180 @@
+"""A sample's missing, clipped and spiked values, drawn afresh so that a fit can take whole pixels.
+
+Dropping such pixels would lose just the materials that reach a bound. The values are drawn from a
+factor model of the sample, which is learned by stochastic expectation maximisation. They are drawn
+with their noise, since the best guess would make the bands seem quieter than they are.
+"""
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp, pdtrc
+
+from xunmix.core.numerics.jit import Array, kernel
+from xunmix.core.numerics.linalg import rms, squared_lengths
+from xunmix.core.pixels.completion import Factors, fit_present
+from xunmix.core.pixels.validity import MOST_MISSING
+
+FEWEST_PIXELS = 32
+_MOST_FACTORS = 24
+_LEARNED_PIXELS = 2048
+_MOST_ROUNDS = 24
+_SETTLED = 0.92  # The rounds end once no band's noise shrinks by this factor.
+_MANY = 0.1  # share of a band's values, or of a pixel's
+_COMPARED_PIXELS = 1024
+_NOVEL = 4.0  # times the usual squared distance to the nearest pixel
+_QUIETEST = 1e-6  # of the values' size
+_FEWEST_BANDS = 24  # with fewer, a band's neighbours say little of it
+_SPIKE = 12.0  # times the roughness that is usual both for the band and for the pixel
+_MOST_SPIKES = 4  # in one pixel; more are the sharp peaks of a material
+_HUGE = 1e4  # times the largest value of a bright pixel
+
+
+def spikes(values: Array) -> Array:
+    """Which (pixel, band) values are huge, or stand alone both in the spectrum and in the scene."""
+    peaks = np.fmax.reduce(np.abs(values), axis=1)
+    found = np.abs(values) > _HUGE * (np.quantile(peaks, 0.75) or np.inf)
+    if values.shape[1] < _FEWEST_BANDS or len(values) < FEWEST_PIXELS:
+        return found
+    height = _over_neighbours(np.ascontiguousarray(values))
+    usual = np.quantile(height[:: -(-len(height) // 512)], 0.9, axis=0)
+    height /= np.maximum(usual, np.median(usual) or np.inf)
+    rows = np.flatnonzero(height.max(axis=1) > _SPIKE)
+    others = np.sort(height[rows], axis=1)[:, -1 - _MOST_SPIKES, None]
+    lone = height[rows] > _SPIKE * np.maximum(others / 2, 1)
+    # Cosmic rays fall on any band, while a material's peak is always in the same one.
+    counts = lone.sum(axis=0)
+    found[rows] |= lone & (pdtrc(counts, np.median(counts) + 0.5) > 1e-5)
+    return found
+
+
+@kernel
+def _over_neighbours(values: Array) -> Array:
+    """Each value's distance from the median of the four around it, or 0 if one is NaN."""
+    n_pixels, n_bands = values.shape
+    height = np.empty((n_pixels, n_bands))
+    for n in range(n_pixels):
+        for m in range(n_bands):
+            at = min(max(m, 2), n_bands - 3)
+            a, b = values[n, at - 2 + (m <= at - 2)], values[n, at - 1 + (m <= at - 1)]
+            c, d = values[n, at + (m <= at)], values[n, at + 1 + (m <= at + 1)]
+            middle = (max(min(a, b), min(c, d)) + min(max(a, b), max(c, d))) / 2
+            distance = abs(values[n, m] - middle)
+            height[n, m] = 0.0 if np.isnan(distance + a + b + c + d) else distance
+    return height
+
+
+def whole_pixels(values: Array, sides: Array) -> tuple[Array, Array]:
+    """The (pixel, band) values of the pixels that can be made whole, and a mask of those."""
+    missing = np.isnan(values).mean(axis=1)
+    kept = missing <= MOST_MISSING
+    if kept.sum() < FEWEST_PIXELS and not missing.all():  # too few to learn from
+        return values[missing == 0], missing == 0
+    gappy, full = kept & (missing > _MANY), missing == 0
+    if gappy.any() and full.sum() >= max(FEWEST_PIXELS, gappy.sum() / 4):
+        kept[gappy] = _are_novel(values[gappy], values[full][:_COMPARED_PIXELS])
+    if not kept.all():
+        values, sides = values[kept], sides[kept]
+    return _imputed(values, sides) if missing[kept].any() or sides.any() else values, kept
+
+
+def _are_novel(gappy: Array, whole: Array) -> Array:
+    """Which pixels lie farther from all whole ones, on the bands that they have, than those do.
+
+    The others add nothing but the errors of their filling, which can outweigh a dark material.
+    """
+
+    def distances(pixels: Array) -> Array:
+        has, pixels = ~np.isnan(pixels), np.nan_to_num(pixels)
+        squares = squared_lengths(pixels)[:, None] - 2 * pixels @ whole.T + has @ np.square(whole.T)
+        return squares / has.sum(axis=1, keepdims=True)
+
+    own = np.partition(distances(whole), 1, axis=1)[:, 1]
+    parts = np.array_split(gappy, -(-len(gappy) // _COMPARED_PIXELS))
+    return (
+        np.concatenate([distances(part).min(axis=1) for part in parts])
+        > np.quantile(own, 0.5) * _NOVEL
+    )
+
+
+def _imputed(values: Array, sides: Array) -> Array:
+    """(pixel, band) values with a draw for each NaN and each bound. See ``Marks.read``."""
+    rng = np.random.default_rng(0)
+    unknown = np.isnan(values) | (sides != 0)
+    known = np.where(unknown, 0, values)
+    whole = np.where(unknown, known.sum(axis=0) / (~unknown).sum(axis=0).clip(1), values)
+    rows = np.flatnonzero(unknown.any(axis=1))
+    learned = slice(None, None, -(-len(values) // _LEARNED_PIXELS))
+    taught = rows[rows % learned.step == 0]
+    model = _FactorModel(whole[learned], rng)
+    # Bounds count only once the model is close enough to tell them from fills at the range's end.
+    for with_bounds in (False, True)[: 1 + sides.any()]:
+        given = values if with_bounds else np.where(unknown, np.nan, values)
+        for _ in range(_MOST_ROUNDS):
+            before = model.noise_sd
+            whole[taught] = model.drawn(given[taught], sides[taught] * with_bounds, rng)
+            if not with_bounds:
+                _regress(whole[learned], unknown[learned], model, rng)
+            model.learn(whole[learned])
+            if np.min(model.noise_sd / before) > _SETTLED:
+                break
+    for part in np.array_split(rows, -(-len(rows) // _LEARNED_PIXELS)):
+        whole[part] = model.drawn(values[part], sides[part], rng)
+    return whole
+
+
+def _regress(whole: Array, unknown: Array, model: "_FactorModel", rng: np.random.Generator) -> None:
+    """Draw the unknown values of bands that have many from their regression on the other bands.
+
+    A poor first guess gives such a band a factor of its own, which would else keep the guess alive.
+    """
+    scores = (whole - model.centre) @ model.axes.T
+    n_known = (~unknown).sum(axis=0)
+    has_many = (n_known < (1 - _MANY) * len(whole)) & (n_known > 2 * len(model.axes) + 2)
+    for m in np.flatnonzero(has_many):
+        others = scores - np.outer(whole[:, m] - model.centre[m], model.axes[:, m])
+        design, known = np.column_stack([others, np.ones(len(whole))]), ~unknown[:, m]
+        seen = design[known]
+        gram = seen.T @ seen
+        gram += np.diag(1e-12 * np.diag(gram) + 1e-300)
+        predicted = design @ np.linalg.solve(gram, seen.T @ whole[known, m])
+        noise = rms((whole[:, m] - predicted)[known]) * rng.normal(size=len(whole))
+        whole[~known, m] = (predicted + noise)[~known]
+        scores = others + np.outer(whole[:, m] - model.centre[m], model.axes[:, m])
+
+
+class _FactorModel:
+    """Probabilistic principal components, with a noise for each band."""
+
+    def __init__(self, pixels: Array, rng: np.random.Generator) -> None:
+        n_pixels, n_bands = pixels.shape
+        rank = max(min(_MOST_FACTORS, max(n_bands // 3, min(n_bands - 1, 8)), n_pixels // 8), 1)
+        self.axes = rng.standard_normal((rank, n_bands))
+        for _ in range(3):
+            self.learn(pixels)
+
+    def learn(self, pixels: Array) -> None:
+        """One step of subspace iteration from the present axes."""
+        self.centre = pixels.mean(axis=0)
+        centred = pixels - self.centre
+        span = np.linalg.qr(centred.T @ np.linalg.qr(centred @ self.axes.T)[0])[0]
+        scores = centred @ span
+        variances, turn = np.linalg.eigh(scores.T @ scores / len(pixels))
+        self.axes = (span @ turn).T
+        left = np.square(centred - scores @ span.T).mean(axis=0)
+        room = np.maximum(1 - np.square(span).sum(axis=1), 1e-3)
+        least = (_QUIETEST * rms(pixels)) ** 2 + 1e-300
+        self.noise_sd = np.sqrt(np.maximum(left / room, least))
+        signal = np.maximum(variances - np.square(self.axes) @ self.noise_sd**2, least)
+        self.loadings = np.sqrt(signal)[:, None] * self.axes
+
+    def drawn(self, values: Array, sides: Array, rng: np.random.Generator) -> Array:
+        rows, whitened = self.loadings / self.noise_sd, (values - self.centre) / self.noise_sd
+        fit = fit_present(Factors.standard(rows), whitened, sides)
+        mixes = fit.mean @ rows
+        at = np.nonzero(fit.weights < 1)
+        side = np.where(fit.weights[at] > 0, sides[at], 0)
+        beyond = np.where(side, side * (mixes[at] - whitened[at]), np.inf)
+        noise = ndtri_exp(np.log(rng.uniform(1e-12, 1, len(side))) + log_ndtr(beyond))
+        whole = values.copy()
+        whitened = mixes[at] - np.where(side, side, 1) * noise
+        whole[at] = self.centre[at[1]] + self.noise_sd[at[1]] * whitened
+        return whole
