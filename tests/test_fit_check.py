@@ -87,7 +87,8 @@ def test_a_pixel_in_the_span_is_judged_by_the_constraint():
 def test_a_result_judges_another_cube_by_its_own_scene():
     result = scene(("variation",)).unmix.abundances(SPECTRA, uncertainty=True)
     other = scene(("variation",), planted=N_PIXELS - 1000)
-    marked = (1000 * other).unmix.abundances(result, scale=1000).unexplained
+    with pytest.warns(xunmix.UnmixWarning, match=r"^The fit is poor.* only \d+% of the pixels"):
+        marked = (1000 * other).unmix.abundances(result, scale=1000).unexplained
     assert marked[:-1000].mean() > 0.98
     assert marked[-1000:].mean() < 0.025
 

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The data do not settle")
 
 
 @pytest.mark.parametrize("name", [field.name for field in fields(Constants)])
+@pytest.mark.filterwarnings("ignore:The fit is poor")
 def test_a_scene_goes_wrong_without_the_constant(name):
     need = NEEDS[name]
     assert need.error(need.seed) < need.limit

@@ -36,6 +36,7 @@ def peaked_mixes(n_pixels, k=4):
 
 
 @pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
+@pytest.mark.filterwarnings("ignore:The fit is poor")
 def test_noise_count_and_endmembers_survive_processing(step):
     spectra, abundances, noise = peaked_mixes(1500)
     cube = xr.DataArray(step(abundances @ spectra + noise), dims=("pixel", "band"))

@@ -52,6 +52,14 @@ def relative_width(result):
     return float(width.mean() / result.endmembers.mean())
 
 
+def disjoint_share(one, other):
+    """The share of pixels in which two results' intervals of some material do not meet."""
+    other = matched(other, one.endmembers)
+    above = one.abundances_lower.values > other.abundances_upper.values
+    below = one.abundances_upper.values < other.abundances_lower.values
+    return float((above | below).any(axis=0)[one.rmse.notnull().values].mean())
+
+
 def coverages(case, **options):
     """The coverage of endmembers, abundances and totals; then the widths of the first two."""
     result = matched(case.cube.unmix(len(case.spectra), **options), case.spectra)

@@ -36,6 +36,7 @@ def test_spectra_that_are_a_little_off_hold_the_brightness():
     assert cube(SCENE.values).unmix.abundances(off).attrs["constraint"] == "full"
 
 
+@pytest.mark.filterwarnings("ignore:The fit is poor")
 def test_a_material_that_the_spectra_lack_does_not_hide_the_shade():
     values = SHADED.copy()
     values[:6] = np.random.default_rng(2).normal(np.linspace(0, 1.5, 40), NOISE, (6, 40, 40))
@@ -86,6 +87,7 @@ def test_a_result_serves_a_darker_scene_and_keeps_its_own(kind):
     assert_allclose(own.unmix.abundances(result).abundances, result.abundances, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The fit is poor")
 def test_a_constraint_that_the_user_chose_stays():
     result = cube(SHADED).unmix.abundances(SCENE.endmembers, constraint="full", uncertainty=True)
     assert cube(SHADED).unmix.abundances(result).attrs["constraint"] == "full"

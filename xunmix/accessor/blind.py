@@ -53,7 +53,7 @@ class BlindMethods(Methods):
             How many chains run side by side, through dask.
         draws : int, optional
             Draws of each chain. By default sampling goes on until R-hat is under 1.01 and the
-            effective sample size over 400, for at most 4800 sweeps.
+            effective sample size over 400, or the chains' error is small beside the intervals.
         interval : float
             The probability within an interval.
         moves : {"fast", "gibbs"}
@@ -66,8 +66,8 @@ class BlindMethods(Methods):
         Returns
         -------
         Dataset
-            Posterior means, with ``_sd``, ``_lower`` and ``_upper`` beside them, ``presence``,
-            the draws of the endmembers, ``rhat`` and ``ess``.
+            Posterior means, with ``_sd``, ``_lower`` and ``_upper`` beside them, ``presence`` and
+            the draws of the endmembers. Where chains ran, also ``rhat`` and ``ess``.
 
         Warns
         -----

@@ -18,7 +18,7 @@ from xunmix.calls.maps import maps_of
 from xunmix.calls.mending import with_stored
 from xunmix.calls.mixing import given_coordinates, linear_space
 from xunmix.calls.options import AbundanceOptions
-from xunmix.core.fit.known_endmembers import dependent_spectra, learn_around
+from xunmix.core.fit.known_endmembers import dependent_spectra, learn_around, shared_error
 from xunmix.core.fit.unexplained_bands import unexplained_bands
 from xunmix.core.fit_check.misfits import Reference
 from xunmix.core.fit_check.pvalues import FALSE_ALARM_RATE
@@ -42,6 +42,7 @@ from xunmix.spectra.align import Aligned, endmember_coords, library_scale
 
 MOST_KNOWN = 64
 _NOISE_PIXELS = 4096
+_OF_TOTALS = ("correlated_pixels", "shared_error", "shared_floor")
 
 
 class Known(NamedTuple):
@@ -103,6 +104,9 @@ def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dat
         linear = learn_around(spectra, space.coordinates(pixels), constraint, given)
         fitted = linear.in_cube_units(space, known.spectra)
         values = model_variables(fitted, pixels)
+        if linear.scatter:
+            shared = shared_error(linear, space.coordinates(pixels))
+            values |= {"shared_error": np.full(len(spectra), shared), "shared_floor": 0.0}
         known.notes.extend(noisy_band_notes(fitted, used, source))
     else:
         fitted = FittedModel.plain(spectra, constraint, 1.0).in_cube_units(space, known.spectra)
@@ -151,8 +155,7 @@ def apply_result(source: Source, result: xr.Dataset, options: AbundanceOptions) 
     )
     if uncertain and fitted.draws is not None:
         values["endmembers_draws"] = fitted.draws.astype(np.float32)
-    if "correlated_pixels" in result:
-        values["correlated_pixels"] = float(result["correlated_pixels"])
+    values |= {name: result[name].values for name in _OF_TOTALS if name in result}
     attrs = {name: result.attrs[name] for name in ("model", *AUTO_ATTRS) if name in result.attrs}
     return _result(source, known, values, attrs | model_attrs(fitted), interval)
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from xunmix.calls.mending import learn_mender
 from xunmix.calls.mixing import require_plain
 from xunmix.calls.spatial_prior import check_spatial, spatial_maps
@@ -16,9 +18,11 @@ from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
 from xunmix.cube.source import Sample, Source
 from xunmix.errors import UnmixError
-from xunmix.result.build import make_maps
+from xunmix.result.build import make_maps, named_layers
 from xunmix.result.check_variables import reference_variables, scene_reference
 from xunmix.tiles.apply import Pixels
+
+_JUDGED_PIXELS = 2048
 
 
 def maps_of(
@@ -64,6 +68,8 @@ def maps_of(
         reference = reference or scene_reference(source, fitted, used, pixels)
         kernel = PosteriorMaps(model, bands, fills, interval, _check(fitted, reference, bands))
         values |= reference_variables(reference)
+    judge = MendedMaps(on_cube(kernel if noise is None else best), mender)
+    values |= _explained(judge, source, sample)
     if spatial:
         values |= spatial_maps(source, kernel, mender, model.noise_sd, spatial)
     else:
@@ -71,6 +77,26 @@ def maps_of(
             source, MendedMaps(on_cube(kernel), mender), *([] if noise is None else [noise])
         )
     return {name: each for name, each in values.items() if with_presence or name != "presence"}
+
+
+def _explained(kernel: MapKernel, source: Source, sample: Sample) -> dict[str, float]:
+    """The shares of the signal and of the pixels that the maps explain, in the sample."""
+    pixels, used = sample.values[sample.n_rare :], sample.used
+    pixels = pixels[:: len(pixels) // _JUDGED_PIXELS + 1]
+    strip = np.zeros((len(pixels), len(used)), np.result_type(source.pixels.dtype, np.float32))
+    strip[:, used] = pixels
+    maps = named_layers(kernel.layers, kernel(strip).astype(float))
+    valid = ~np.isnan(maps["rmse"]) & pixels.any(axis=1)
+    if not valid.any():
+        return {}
+    energy = np.square(pixels[valid]).mean(axis=1)
+    # No pixel counts for more than the brightest hundredth do, so that a hot one does not decide.
+    weights = np.minimum(np.quantile(energy, 0.99, method="lower") / energy, 1)
+    left = weights @ np.square(maps["rmse"][valid]) / (weights @ energy)
+    shares = {"explained_signal": max(1 - float(left), 0.0)}
+    if "unexplained" in maps:
+        shares["explained_pixels"] = 1 - float(maps["unexplained"][valid].mean())
+    return shares
 
 
 def _check(fitted: FittedModel, reference: Reference, bands: Array) -> FitCheck:

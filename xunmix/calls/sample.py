@@ -73,20 +73,36 @@ def _in_order(name: str, values: Any, order: Array) -> Any:
 def _endmember_variables(
     posterior: EndmemberPosterior, found: Found, level: float
 ) -> dict[str, Any]:
-    drawn, (rhat, bulk, tail) = np.asarray(posterior.fitted.draws), posterior.diagnostics
-    spectra, mode = (found.space.spectra(each, found.fixed) for each in (drawn, posterior.mode))
-    lower, upper = np.quantile(spectra, [0.5 - level / 2, 0.5 + level / 2], axis=(0, 1))
-    return {
-        "endmembers_mode": mode,
-        "endmembers_sd": (spectra - spectra[0, 0]).std(axis=(0, 1)),
+    def spectra(values: Array) -> Array:
+        return found.space.spectra(found.fit.allowed(values), found.fixed)
+
+    drawn = spectra(np.asarray(posterior.fitted.draws))
+    lower, upper = np.quantile(drawn, [0.5 - level / 2, 0.5 + level / 2], axis=(0, 1))
+    values = {
+        "endmembers_sd": _sd(drawn),
+        "endmembers_sampling_sd": _sd(spectra(posterior.sampled)),
         "endmembers_lower": lower,
         "endmembers_upper": upper,
-        "endmembers_draws": spectra.astype(np.float32),
-        "rhat": rhat,
-        "ess": np.minimum(bulk, tail),
-        "ess_bulk": bulk,
-        "ess_tail": tail,
+        "endmembers_draws": drawn.astype(np.float32),
     }
+    if posterior.model_errors is not None:
+        model_sd = _sd(spectra(posterior.fitted.endmembers + posterior.model_errors))
+        own, added = (
+            np.square(sd).sum(axis=1) for sd in (values["endmembers_sampling_sd"], model_sd)
+        )
+        widening = np.sqrt(1 + added / own.clip(1e-300))
+        values |= {"endmembers_model_sd": model_sd, "widening": widening}
+    if posterior.mode is not None:
+        values["endmembers_mode"] = spectra(posterior.mode)
+    if posterior.diagnostics is not None:
+        rhat, bulk, tail = posterior.diagnostics
+        values |= {"rhat": rhat, "ess": np.minimum(bulk, tail), "ess_bulk": bulk, "ess_tail": tail}
+    return values
+
+
+def _sd(draws: Array) -> Array:
+    """Over chains and draws. It is exactly zero for a spectrum that was held fixed."""
+    return (draws - draws[0, 0]).std(axis=(0, 1))
 
 
 def _noise_variables(posterior: EndmemberPosterior, found: Found, level: float) -> dict[str, Any]:

@@ -24,8 +24,8 @@ CAPTIONS = {
     "map's intervals. References that a result was adjusted to flatter it.",
     "unexplained": "unexplained is 1 where no mix of these materials fits the pixel.",
     "chains": "Each chain's draws of a spectrum, along the direction in which it is least certain. "
-    "Chains that have converged overlap and do not drift. Widening can hide a drift from the eye, "
-    "but not from R-hat.",
+    "Chains that have converged overlap and do not drift. The draws hold model error too, which "
+    "can hide a drift from the eye. R-hat judges the chains without it.",
     "objective": "How far the solver was from its end at each step.",
 }
 
@@ -40,9 +40,9 @@ _COLUMNS = {
     "typical_sd": ("Typical sd", "The spectrum's standard deviation, as a median over bands."),
     "absent_from": ("Absent from", "The share of pixels that the model expects to hold none."),
     "settled": ("Settled", "No if the data plainly leave this material open."),
-    "rhat": ("R-hat", f"Agreement of the chains. It should be under {MOST_RHAT}."),
-    "ess": ("ESS", f"The worth of the draws in independent ones. It should be over {LEAST_ESS}."),
-    "widening": ("Widening", "How much wider intervals were made, for an imperfect model."),
+    "rhat": ("R-hat", f"Agreement of the chains. Aim: under {MOST_RHAT}."),
+    "ess": ("ESS", f"The worth of the draws in independent ones. Aim: over {LEAST_ESS}."),
+    "widening": ("Widening", "How much wider model error makes the intervals."),
     "match_angle": ("Match (°)", "The spectral angle to the library spectrum of this name."),
     "n": ("References", ""),
     "bias": ("Bias", "The mean of map minus reference."),

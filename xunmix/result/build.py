@@ -16,7 +16,7 @@ from xunmix.cube.bands import standard_band_coords
 from xunmix.cube.georef import grid_mapping_attrs, pixel_coords
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixWarning
-from xunmix.result.remarks import value_notes
+from xunmix.result.remarks import poor_fit_cautions, value_notes
 from xunmix.tiles.apply import Pixels, map_pixels
 from xunmix.version import __version__
 
@@ -30,11 +30,15 @@ def split_layers(source: Source, layers: Mapping[str, int | None], stack: Pixels
     """The (layer, ...) output of a kernel as named maps, with the count of invalid pixels."""
     if not source.layout.pixel_dims:
         stack = stack[:, 0]
-    maps = {
+    maps = named_layers(layers, stack)
+    return maps | {"n_invalid_pixels": np.isnan(maps["rmse"]).sum()}
+
+
+def named_layers(layers: Mapping[str, int | None], stack: Pixels) -> dict[str, Any]:
+    return {
         name: stack[rows.start if layers[name] is None else rows]
         for name, rows in layer_rows(layers).items()
     }
-    return maps | {"n_invalid_pixels": np.isnan(maps["rmse"]).sum()}
 
 
 def assemble(
@@ -50,6 +54,7 @@ def assemble(
 ) -> xr.Dataset:
     """Build a result. Spectral ``values`` cover the used bands only. Cautions are also warned."""
     coords = pixel_coords(source.cube, source.layout)
+    cautions = [*poor_fit_cautions(values), *cautions]
     values = {**values, "band_used": used, "n_unused_bands": np.int64((~used).sum())}
     variables = {
         name: _variable(name, values[name], source, used, grid_mapping_attrs(coords))

@@ -24,6 +24,8 @@ def scene_reference(
     space, model = fitted.space, fitted.linearised()
     pixels = space.coordinates(pixels)
     pixels = pixels if space.is_plain else pixels[np.isfinite(pixels).all(axis=1)]
+    if space.is_plain:  # In the cube's own precision, one compiled projection serves both.
+        pixels = pixels.astype(np.result_type(source.pixels.dtype, np.float32))
     reference = learn_reference(model.endmembers, model.noise_sd, model.constraint, pixels)
     patterns = space.cube_shifts(reference.patterns, fitted.typical_spectrum)
     return replace(reference, patterns=patterns)

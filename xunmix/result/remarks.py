@@ -18,6 +18,20 @@ _VERDICTS = {
     "band_floor": "as clipped: the true value is at most that",
     "band_ceiling": "as saturated: the true value is at least that",
 }
+_LEAST_SIGNAL = 0.9  # the residual is then about a third of the signal, in root mean square
+
+
+def poor_fit_cautions(values: Mapping[str, Any]) -> list[str]:
+    """From a result's variables. They go before all other cautions."""
+    signal, pixels = (values.get(name, 1.0) for name in ("explained_signal", "explained_pixels"))
+    faults = [f"only {signal:.1%} of the signal"] * (signal < _LEAST_SIGNAL)
+    faults += [f"only {pixels:.0%} of the pixels"] * (pixels < 0.5)
+    if not faults:
+        return []
+    return [
+        f"The fit is poor: mixes of these endmembers explain {' and '.join(faults)}. Look at the "
+        "rmse map, and check the units, the noise and whether a material is missing."
+    ]
 
 
 def fit_notes(fit: PointFit, model: Model, sample: Sample, source: Source) -> list[str]:
@@ -78,8 +92,8 @@ def unsettled_cautions(fit: PointFit, order: Array, names: list[str]) -> list[st
         )
     if rivalled:
         cautions.append(
-            f"The data do not settle {rivalled}: another set of endmembers fits as well, and no "
-            "interval covers that choice. Try another k, or give known spectra with fixed=."
+            f"The data do not settle {rivalled}: another set of endmembers fits as well, which "
+            "widens any intervals. Try another k, or give known spectra with fixed=."
         )
     return cautions
 
@@ -87,6 +101,8 @@ def unsettled_cautions(fit: PointFit, order: Array, names: list[str]) -> list[st
 def convergence_cautions(posterior: EndmemberPosterior, asked: int | None) -> list[str]:
     if posterior.converged:
         return []
+    if posterior.diagnostics is None:
+        return ["The search for the endmembers did not settle, so intervals are rough. Check k."]
     rhat, bulk, tail = posterior.diagnostics
     fix = "Raise draws=, or leave it out" if asked else "Check k, or ask for more draws="
     return [

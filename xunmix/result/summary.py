@@ -11,6 +11,7 @@ import xarray as xr
 from xunmix import schema
 from xunmix.core.fit.methods import method_for
 from xunmix.core.mixing.prior import AbundancePrior
+from xunmix.core.posterior.bootstrap import NO_CHAINS
 from xunmix.model import Model
 from xunmix.result.intact import intact
 
@@ -18,6 +19,11 @@ _COLUMNS = ("settled", "rhat", "ess", "widening", "match_angle")
 _FITS = {
     "likelihood": "by maximum likelihood, which may put them beyond the pixels",
     "archetypes": "means of the purest pixels, since the materials vary systematically",
+}
+
+_RULES = {
+    "precise enough": "precise enough: the chains' own error is small beside the intervals",
+    NO_CHAINS: "independent draws from refits on blocks of the scene; no chains were needed",
 }
 
 
@@ -39,21 +45,22 @@ class Summary:
     warnings: list[str]
     notes: list[str]
 
-    def _remarks(self) -> list[str]:
-        return [f"Warning: {text}" for text in self.warnings] + [
-            f"Note: {text}" for text in self.notes
-        ]
+    def _remarks(self) -> tuple[list[str], list[str]]:
+        return [f"Warning: {text}" for text in self.warnings], [f"Note: {t}" for t in self.notes]
 
     def __repr__(self) -> str:
         facts = [f"{name:<12}{text}" for name, text in self.facts.items()]
         table = self.table.to_string(float_format="{:.4g}".format)
-        return "\n".join([*facts, "", table, *self._remarks()])
+        warnings, notes = self._remarks()
+        return "\n".join([*warnings, *facts, "", table, *notes])
 
     def _repr_html_(self) -> str:
         with pd.option_context("display.max_colwidth", None):
             facts = pd.Series(self.facts).to_frame().to_html(header=False)
-        remarks = "".join(f"<p>{html.escape(text)}</p>" for text in self._remarks())
-        return facts + self.table.to_html(float_format="{:.4g}".format) + remarks
+        warnings, notes = (
+            "".join(f"<p>{html.escape(text)}</p>" for text in each) for each in self._remarks()
+        )
+        return warnings + facts + self.table.to_html(float_format="{:.4g}".format) + notes
 
 
 def summary(result: xr.Dataset) -> Summary:
@@ -86,6 +93,10 @@ def _fit_facts(result: xr.Dataset) -> dict[str, str]:
         facts["model"] = method_for(model).label(model)
     if "fit" in attrs:
         facts["endmembers"] = _FITS[attrs["fit"]]
+    if "explained_signal" in result:
+        facts["explained"] = f"{float(result['explained_signal']):.2%} of the signal"
+        if "explained_pixels" in result:
+            facts["explained"] += f", {float(result['explained_pixels']):.0%} of the pixels"
     facts["bands"] = f"{used.sum()} of {used.size} used"
     if "rmse" in result:
         facts["pixels"] = f"{result['rmse'].size}"
@@ -94,10 +105,10 @@ def _fit_facts(result: xr.Dataset) -> dict[str, str]:
             facts["pixels"] += f", {int(invalid)} invalid"
         if "n_fit_pixels" in attrs:
             facts["pixels"] += f", {attrs['n_fit_pixels']} informed the endmembers"
-    if "draw" in result.dims and "chain" in result.dims:
+    if "draw" in result.dims and "chain" in result.dims and attrs.get("stopped") != NO_CHAINS:
         facts["draws"] = f"{result.sizes['chain']} chains of {result.sizes['draw']}"
     if "stopped" in attrs:
-        facts["stopped"] = attrs["stopped"] + (
+        facts["stopped"] = _RULES.get(attrs["stopped"], attrs["stopped"]) + (
             "" if attrs.get("converged", 1) else ", NOT converged"
         )
     return facts

@@ -57,15 +57,15 @@ def supports_reach(fit: ArchetypeFit, lack: float, has_scatter: bool) -> bool:
     )
 
 
-def overlooks_materials(fit: ArchetypeFit, endmembers: Array) -> bool:
-    """Whether mixes of the (endmember, band) spectra leave far more than the archetypes' do.
+def residual_ratio(fit: ArchetypeFit, endmembers: Array) -> float:
+    """What mixes of the (endmember, band) spectra leave, over what the archetypes' do.
 
     Heavy tails let the likelihood write off a rare material, and spend its vertex on the variation
     of a common one.
     """
     own, other = fit.directions, unit_length(fit.clusters.space.scores(endmembers))
     excess = fit.problem.at(other, 0).objective - fit.problem.at(own, 0).objective
-    return math.exp(excess / 2) > CONSTANTS.overlooked
+    return math.exp(excess / 2)
 
 
 def _predicted_share(clusters: Clusters, directions: Array) -> float:

@@ -1,7 +1,7 @@
 """Whether pixels approach each facet as the prior has them, and what follows if they do not.
 
 Where they pile up against a facet, the fit takes the nearest for being on it, and puts it a little
-too far in. Where they thin out, the facet may lie far beyond, unless a layer of them lies on it.
+too far in.
 """
 
 import numpy as np
@@ -11,10 +11,6 @@ from xunmix.core.numerics.jit import Array
 
 _FEWEST_TO_TELL, _CLEAR = 100, 2.7  # pixels, and standard errors
 _PLAINLY_PILED = 0.1
-_FEWEST_IN_LAYER = 15
-# In units of the noise in an abundance. They are fitted to the true errors on Dirichlet scenes
-# of concentration 0.1 to 4, at 25 to 45 dB.
-_PILED_SD, _THINNED_SD = 0.6, 20.0
 _NOISIEST = 0.06  # noise in an abundance, past which the bias no longer follows it
 
 
@@ -45,22 +41,3 @@ def unbiasing(scaled_abundances: Array, presence: Array, abundance_noise_sd: Arr
         * np.minimum(abundance_noise_sd, _NOISIEST**2 / abundance_noise_sd.clip(1e-300))
     )
     return (1 + shifts.sum()) * np.eye(len(abundance_noise_sd)) - shifts
-
-
-def facet_sd(drawn: Array, abundance_noise_sd: Array) -> Array:
-    """The standard deviation of each facet's place, from one (pixel, endmember) draw."""
-    crowded = crowding(drawn, (drawn > 0) * 1.0)
-    gaps = np.sort(np.where(drawn > 0, drawn, 1), axis=0)[:5].max(axis=0) / 5
-    piled = _PILED_SD * abundance_noise_sd * np.minimum(crowded / _PLAINLY_PILED, 1)
-    thinned = _THINNED_SD * np.maximum(abundance_noise_sd, gaps) * np.abs(crowded) ** 1.5
-    # A prior without faces puts the facet just outside a layer, rather than through it.
-    lined = abundance_noise_sd * drawn.all(axis=0)
-    thinned = np.where(_is_lined(drawn, abundance_noise_sd), np.minimum(lined, thinned), thinned)
-    return np.where(crowded > 0, piled, thinned).clip(max=0.25)
-
-
-def _is_lined(drawn: Array, abundance_noise_sd: Array) -> Array:
-    """Far more pixels lie at the facet than just inside, as they never do in a thinning tail."""
-    depth = np.minimum(3 * abundance_noise_sd, 0.25 / len(abundance_noise_sd))
-    layer, both = ((drawn < reach).sum(axis=0) for reach in (depth, 2 * depth))
-    return layer > 2 * (both - layer) + _FEWEST_IN_LAYER

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from xunmix.core.fit.adequacy import lack_of_fit, overlooks_materials, supports_reach
+from xunmix.core.constants import CONSTANTS
+from xunmix.core.fit.adequacy import lack_of_fit, residual_ratio, supports_reach
 from xunmix.core.fit.around_archetypes import model_around
 from xunmix.core.fit.identifiability import Unsettled, find_unsettled
 from xunmix.core.fit.likelihood import fitted_model
@@ -36,8 +37,16 @@ def fit_default(given: FitInput) -> PointFit:
     if supports_reach(archetypes, lack, bool(subspace.scatter)):
         fit = _by_likelihood(given, screened, subspace, attrs)
         spectra = np.delete(fit.fitted.endmembers, np.flatnonzero(is_black), axis=0)
-        if not (subspace.scatter and overlooks_materials(archetypes, spectra)):
+        ratio = residual_ratio(archetypes, spectra) if subspace.scatter else 0
+        if ratio <= 1:
             return fit
+        if ratio <= CONSTANTS.overlooked:  # each fit wins by its own measure
+            rival = fit.fitted.endmembers.copy()
+            rival[~np.pad(is_black, (0, given.k - len(is_black)))] = archetypes.endmembers(
+                archetypes.directions
+            )
+            rivals = (*fit.unsettled.rivals, rival)
+            return replace(fit, unsettled=fit.unsettled._replace(rivals=rivals))
     return _by_archetypes(given, archetypes, subspace, is_black, attrs)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.fit.likelihood import FitProblem, FitState, vertex_distances
+from xunmix.core.fit.likelihood import FitProblem, FitState, reported_spectra, vertex_distances
 from xunmix.core.fit.search import SEARCH_PIXELS, fit_from, refine
 from xunmix.core.numerics.jit import Array
 from xunmix.model import Model
@@ -21,6 +21,7 @@ class Unsettled(NamedTuple):
 
     rivalled: Array  # another simplex fits as well
     surplus: Array  # it stands out from the mixes of the others no more than noise would
+    rivals: tuple[Array, ...] = ()  # the (endmember, band) spectra of such fits, in any order
 
 
 def find_unsettled(
@@ -29,16 +30,17 @@ def find_unsettled(
     """``others`` are fits from other starts, on the first pixels of the problem."""
     free = np.arange(len(best.mixture.endmembers)) >= len(problem.fixed)
     surplus = _surplus(problem, best) & free
-    rivalled = np.zeros(len(free), bool)
+    rivalled, spectra = np.zeros(len(free), bool), []
     if not surplus.any():
         small = problem.among(slice(SEARCH_PIXELS))
         rivals = [other for other in others if _moved(best, other).any()]
         rivals += _mirrored(small, best, model) if free.all() else []
         rivals = [rival for rival in rivals if _moved(best, rival).any()]
         own = refine(small, best.mixture, 5) if rivals else best
-        for rival in rivals:
-            rivalled |= _moved(best, rival) & _fits_as_well(rival, own)
-    return Unsettled(rivalled & free, surplus)
+        for rival in (rival for rival in rivals if _fits_as_well(rival, own)):
+            rivalled |= _moved(best, rival)
+            spectra.append(reported_spectra(small, rival))
+    return Unsettled(rivalled & free, surplus, tuple(spectra))
 
 
 def _surplus(problem: FitProblem, best: FitState) -> Array:

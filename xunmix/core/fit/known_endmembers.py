@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import orth
 
 from xunmix.core.fit.likelihood import Mixture, fitted_model
 from xunmix.core.fit.search import SEARCH_PIXELS, fit_from, make_problem
@@ -14,11 +15,11 @@ from xunmix.core.noise.subspace import Subspace, find_subspace
 from xunmix.core.noise.variance import QUIETEST, off_span_variance
 from xunmix.core.numerics.blas import one_blas_thread
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.linalg import rms
+from xunmix.core.numerics.linalg import off_span, rms
 from xunmix.errors import UnmixError
 from xunmix.model import Model
 
-_FEWEST_TO_LEARN = 100  # pixels; fewer get the flat prior
+_FEWEST_FOR_FACES = 8  # pixels; fewer would each be their own prior
 _LEAST_INDEPENDENCE = 1e-6
 
 
@@ -28,12 +29,12 @@ def learn_around(
 ) -> FittedModel:
     """The default model with every endmember fixed. A given ``noise_sd`` is all the noise."""
     k, n_bands = endmembers.shape
-    if noise_sd is None and (n_bands <= k or len(pixels) < _FEWEST_TO_LEARN):
+    if noise_sd is None and (n_bands <= k or len(pixels) < 2):
         noise_sd = np.full(n_bands, _white_noise(endmembers, pixels, constraint))
     plain = FittedModel.plain(endmembers, constraint, 1.0 if noise_sd is None else noise_sd)
-    if len(pixels) < _FEWEST_TO_LEARN:
+    learn_faces = constraint.nonnegative and k > 1 and len(pixels) >= _FEWEST_FOR_FACES
+    if noise_sd is not None and not learn_faces:
         return plain
-    learn_faces = constraint.nonnegative and k > 1
     model = Model(brightness=0, faces="auto" if learn_faces else 0)
     if noise_sd is None:
         screened = screen(pixels, model)
@@ -47,8 +48,26 @@ def learn_around(
         model = Model(subspace.shaded * 0.3 + 0.01, model.faces)
     mixture = mixture_around(endmembers, pixels, subspace, model, not constraint.fixed_sum)
     fitted = fitted_model(endmembers, mixture, subspace)
-    prior = replace(fitted.prior, brightness_sd=plain.prior.brightness_sd)
+    # So many pixels cannot show that the odds against a material are longer than their number.
+    face_weight = fitted.prior.face_weight.clip(max=len(pixels) / k)
+    prior = replace(plain.prior, face_weight=face_weight)
     return replace(fitted, prior=prior, constraint=constraint)
+
+
+def shared_error(fitted: FittedModel, pixels: Array) -> float:
+    """The part of a pixel's error that all pixels share, because the spectra are not the scene's.
+
+    Off their span, that is the part of the residual that follows the abundances. It is taken to be
+    the same part within the span, where it cannot be seen.
+    """
+    scores = pixels[:SEARCH_PIXELS] @ fitted.encoder.T
+    span = orth(fitted.whitened.T).T
+    residuals = off_span(scores, span) @ np.asarray(fitted.patterns)
+    lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
+    weights = 1 / np.maximum(lengths, np.median(lengths)).clip(1e-300)  # no few pixels decide
+    mixes = orth(scores @ span.T * weights)
+    followed = np.square(mixes.T @ (residuals * weights)).sum()
+    return math.sqrt(followed / max(np.square(residuals * weights).sum(), 1e-300))
 
 
 def mixture_around(

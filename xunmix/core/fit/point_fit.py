@@ -37,9 +37,11 @@ class DrawRequest(NamedTuple):
 @dataclass(frozen=True)
 class EndmemberPosterior:
     fitted: FittedModel  # with the posterior's means, and its draws with all errors
-    mode: Array  # (endmember, band)
+    sampled: Array  # (chain, draw, endmember, band): draws with sampling error alone
+    model_errors: Array | None  # of that shape: what was added to them, if they were widened
     noise_ratio: Array  # (chain, draw): the noise's level over the point fit's
-    diagnostics: Diagnostics  # the worst of each endmember
+    mode: Array | None  # (endmember, band), where the draws are those of the whole posterior
+    diagnostics: Diagnostics | None  # of the chains alone, if any ran: the worst of each endmember
     converged: bool
     stopped: str
     variables: dict[str, Any]  # further variables of the result, with endmembers in the fit's order

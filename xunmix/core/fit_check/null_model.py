@@ -13,7 +13,7 @@ from scipy.linalg import orth
 from scipy.special import chdtri
 
 from xunmix.core.fit_check.misfits import Measured, MisfitLaw, Misfits, Reference
-from xunmix.core.fit_check.tails import BRIGHT, fit_law
+from xunmix.core.fit_check.tails import BRIGHT, FEWEST_PIXELS, fit_law
 from xunmix.core.mixing.constraints import SCALED, Constraint
 from xunmix.core.noise.variance import CLEAR, noise_edge
 from xunmix.core.numerics.blas import one_blas_thread
@@ -21,8 +21,8 @@ from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import off_span, principal_axes
 
 MOST_PIXELS = 3072
-_FEWEST_PIXELS = 100
 _MOST_PATTERNS = 12
+_PIXELS_EACH = 10  # for each pattern; from fewer it would fit the bulk and no other pixel
 _BULK = 0.6  # share of the pixels, the best explained, that shape the patterns
 _ROUNDS = 3
 _DIMMEST = 0.1  # of the median signal
@@ -35,7 +35,7 @@ def learn_reference(
 ) -> Reference:
     """From valid (pixel, band) values in random order. With too few, it is the noise alone."""
     pixels, reference = pixels[:MOST_PIXELS], Reference.of_noise(len(noise_sd))
-    if len(pixels) < _FEWEST_PIXELS:
+    if len(pixels) < FEWEST_PIXELS:
         return reference
     misfits = partial(Misfits, endmembers, noise_sd, used=np.ones(len(noise_sd), bool))
     free = misfits(SCALED, reference)
@@ -64,7 +64,7 @@ def _patterns(pixels: Array, span: Array, signal: Array) -> Array:
         bulk = residual[distance <= np.quantile(distance, _BULK)]
         eigenvalues, axes = principal_axes(bulk)
         clear = (eigenvalues > CLEAR * noise_edge(len(bulk), room)).sum()
-        count = min(clear, _MOST_PATTERNS, room // 2)
+        count = min(clear, _MOST_PATTERNS, room // 2, len(bulk) // _PIXELS_EACH)
         if not count:
             break
         along = np.square(residual @ axes[:count].T)

@@ -25,7 +25,7 @@ class Tail:
         self.dimensions = np.maximum(dimensions, 1)
         shape, dof = law.share * self.dimensions[:, None], law.dof
         self.width = np.sqrt(2 / shape[:, 0] + 2 / dof)
-        ratio = np.exp(self.width[:, None] * _GRID)
+        ratio = np.exp(np.minimum(self.width[:, None] * _GRID, 300))
         normal = math.isinf(dof)
         chance = chdtrc(shape, shape * ratio) if normal else fdtrc(shape, dof, ratio)
         self.table = np.log(np.maximum(chance, 1e-100)).ravel()

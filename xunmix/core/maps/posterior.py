@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from xunmix.core.fit_check.pvalues import CHECK_LAYERS, FitCheck
 from xunmix.core.maps.kernel import Gaps
@@ -16,6 +16,7 @@ from xunmix.core.numerics.linalg import affine
 from xunmix.core.numerics.pivoting import solve_nonnegative
 
 _COVARIANCE_BYTES = 2**20  # of one strip's covariances, which should stay in cache
+_FARTHEST = 8.0  # standard deviations, past which a level rounds to one
 
 
 class PosteriorMaps(PointMaps):
@@ -31,7 +32,7 @@ class PosteriorMaps(PointMaps):
     ) -> None:
         super().__init__(model, used, nodata)
         k = len(model.endmembers)
-        self.level, self.check = level, check
+        self.level, self.check = self._normal_level(level), check
         self.strip_pixels = max(_COVARIANCE_BYTES // (8 * k * k), 256)
         self.to_free = self.from_scores(*self.squares.anchored)
         self.endmember_cov = (
@@ -40,6 +41,20 @@ class PosteriorMaps(PointMaps):
         names = ["abundances_sd", "abundances_lower", "abundances_upper"]
         self.layers |= dict.fromkeys([*names, "presence"], k)
         self.layers |= {} if check is None else CHECK_LAYERS
+
+    def _normal_level(self, level: float) -> float:
+        """The level at which the normal of ``_t_precision`` has the interval of the pixel's t."""
+        if self.model.tail_dof == math.inf:
+            return level
+        dof = self._remaining_dof()[-1]
+        reach = stdtrit(dof, 0.5 + level / 2) / stdtrit(dof, 0.95) * ndtri(0.95)
+        return float(2 * ndtr(min(reach, _FARTHEST)) - 1)
+
+    def _remaining_dof(self) -> Array:
+        """Of the t of a pixel's abundances, if it holds 0, 1, ... k materials."""
+        k, size = self.model.whitened.shape
+        spare = size - np.arange(k + 1) + (self.model.prior.brightness_sd == 0)
+        return self.model.tail_dof + np.maximum(spare, 0)
 
     def _endmember_cov(self, draws: Array) -> Array:
         """The covariance that uncertain endmembers add to a pixel's abundances a.
@@ -74,13 +89,11 @@ class PosteriorMaps(PointMaps):
     def _t_precision(self, scores: Array, scaled_abundances: Array, weight: Array) -> Array:
         """The precision of the normal that has the same 90% interval as the pixel's t."""
         whitened, tail_dof = self.model.whitened, self.model.tail_dof
-        k, size = whitened.shape
+        size = whitened.shape[1]
         residual = affine(scores, *self.to_whitened) - affine(
             scaled_abundances, whitened, np.zeros(size)
         )
-        remaining = tail_dof + np.maximum(
-            size - np.arange(k + 1) + (self.model.prior.brightness_sd == 0), 0
-        )
+        remaining = self._remaining_dof()
         shrunk = remaining * (ndtri(0.95) / stdtrit(remaining, 0.95)) ** 2
         misfit = weight * np.einsum("nd,nd->n", residual, residual)
         return shrunk[np.count_nonzero(scaled_abundances, axis=1)] / (tail_dof + misfit)
@@ -100,6 +113,10 @@ class PosteriorMaps(PointMaps):
             mean += 0 if self.model.light_scaling else gaps.shift
             cov += gaps.cov / gaussians[2][:, None, None]
         layers = self.summary(mean, cov, scores, left)
+        if self.model.scatter and self.model.light_scaling is None:
+            # Scatter within the span is a guess, and a mean would lean on it.
+            best = self.finish(self.solve(scores), scores, left)
+            layers = _around(best, layers[len(best) :])
         if self.check is None:
             return layers
         measured = None if gaps is None else gaps.measured
@@ -129,13 +146,19 @@ class PosteriorMaps(PointMaps):
         The spread is then mostly the endmembers' own variation, which lies within the pure
         pixels. A posterior mean would take it for room beyond them, and make pure ground mixed.
         """
-        scaling, light, k = self.model.light_scaling, self.light(scores), len(self.cov)
+        scaling, light = self.model.light_scaling, self.light(scores)
         assert scaling is not None
         best = solve_nonnegative(mean - scaling.shift(light, self.cov), self.cov[None])
         layers = self.finish(best, scores, left)
         cov /= light[:, None, None] ** 2  # the prior is on abundances over the pixel's light
         spreads = self._spreads(mean / light[:, None] - scaling.rates(light) * cov.sum(axis=1), cov)
-        spreads[k : 2 * k] = np.minimum(spreads[k : 2 * k], layers[:k])
-        spreads[2 * k : 3 * k] = np.maximum(spreads[2 * k : 3 * k], layers[:k])
         spreads[:, np.isnan(left)] = np.nan
-        return np.concatenate([layers, spreads], dtype=np.float32)
+        return _around(layers, spreads)
+
+
+def _around(best: Array, spreads: Array) -> Array:
+    """The layers of point maps, then those of ``summarise`` with intervals that hold them."""
+    k = len(spreads) // 4
+    spreads[k : 2 * k] = np.minimum(spreads[k : 2 * k], best[:k])
+    spreads[2 * k : 3 * k] = np.maximum(spreads[2 * k : 3 * k], best[:k])
+    return np.concatenate([best, spreads], dtype=np.float32)

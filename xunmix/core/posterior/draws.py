@@ -1,7 +1,7 @@
 """Draws of the endmembers and the noise, from a point fit."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from xunmix.core.noise.correlation import correlated_pixels
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.mcmc_diagnostics import FEWEST_DRAWS, Diagnostics, diagnose
 from xunmix.core.posterior.chain import Trace
+from xunmix.core.posterior.deviations import normal_mixes
 from xunmix.core.posterior.frames import (
     Frame,
     classic_frame,
@@ -20,8 +21,8 @@ from xunmix.core.posterior.frames import (
     noise_ratios,
     sampling_weight,
 )
-from xunmix.core.posterior.model_error import Widening
-from xunmix.core.posterior.run import MOST_SWEEPS, Run, in_plane, passes
+from xunmix.core.posterior.model_error import ModelError
+from xunmix.core.posterior.run import MOST_SWEEPS, Run, in_plane, is_precise, passes
 from xunmix.model import Model
 
 _MOST_WORK = 6e7  # pixels times endmembers times sweeps of one chain, for a run of its own length
@@ -35,9 +36,8 @@ class Draws:
 
     fit: PointFit
     frame: Frame
-    widening: Widening | None
+    model_error: ModelError | None
     trace: Trace
-    scaled_abundances: Array  # one draw, (endmember, pixel)
     seeds: list[np.random.SeedSequence]
 
     @cached_property
@@ -52,30 +52,24 @@ class Draws:
         return own
 
     @cached_property
-    def _widened(self) -> Array:
-        if self.widening is None:
-            return self.own
-        rng = np.random.default_rng(self.seeds[1])
-        return self.own + self.widening.errors(self.own, self.scaled_abundances, rng)
+    def _deviations(self) -> Array | None:
+        error = self.model_error
+        return None if error is None else error.beyond(self.own.var(axis=(0, 1)))
 
     @cached_property
-    def endmembers(self) -> Array:
-        return self.fit.allowed(self._widened)
+    def model_errors(self) -> Array | None:
+        if self._deviations is None:
+            return None
+        rng = np.random.default_rng(self.seeds[1])
+        return normal_mixes(self._deviations, self.own.shape[:2], rng)
 
     @property
-    def widths(self) -> Array:
-        """Each endmember's spread over that of the model's own posterior."""
-        wide, own = (
-            each.var(axis=(0, 1)).sum(axis=1) + 1e-300 for each in (self._widened, self.own)
-        )
-        return np.sqrt(wide / own)
-
-    @property
-    def mode(self) -> Array:
-        mean = self.own.mean(axis=(0, 1))
-        if self.frame.narrowing is None:
-            mean += mode_shift(in_plane(self.trace.endmembers, self.frame.target), self.own)
-        return self.fit.allowed(mean)
+    def mode(self) -> Array | None:
+        """Draws that were moved onto the point fit have no mode of their own."""
+        if self.frame.narrowing is not None:
+            return None
+        shift = mode_shift(in_plane(self.trace.endmembers, self.frame.target), self.own)
+        return self.fit.allowed(self.own.mean(axis=(0, 1)) + shift)
 
     @cached_property
     def noise_ratio(self) -> Array:
@@ -92,30 +86,36 @@ class Draws:
     @property
     def fitted(self) -> FittedModel:
         """The fit's model, with the posterior's means. Widening does not move them."""
-        fitted = self.fit.fitted
+        fitted, errors = self.fit.fitted, self.model_errors
         return replace(
             fitted,
             endmembers=self.fit.allowed(self.own.mean(axis=(0, 1))),
             noise_sd=fitted.noise_sd * self.noise_ratio.mean(),
             prior=replace(fitted.prior, face_weight=self.face_weight.mean(axis=(0, 1))),
-            draws=self.endmembers,
+            draws=self.fit.allowed(self.own if errors is None else self.own + errors),
         )
 
     @cached_property
     def _in_plane_diagnostics(self) -> Diagnostics:
-        mixes = in_plane(self.frame.scores(self._widened), self.frame.target)
+        mixes = in_plane(self.frame.scores(self.own), self.frame.target)
         mixes[:, :, : self.fit.n_fixed] = 0
         return worst_diagnostics(mixes)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        """The worst of each endmember, over its in-plane coordinates and its bands."""
-        plane, bands = self._in_plane_diagnostics, worst_diagnostics(self.endmembers)
+        """Of the chains alone: the worst of each endmember, over its mixes and its bands."""
+        plane, bands = self._in_plane_diagnostics, worst_diagnostics(self.fit.allowed(self.own))
         return Diagnostics(np.maximum(plane[0], bands[0]), *np.minimum(plane[1:], bands[1:]))
 
-    @property
-    def converged(self) -> bool:
-        return passes(self._in_plane_diagnostics) and passes(self.diagnostics)
+    def rule_met(self, is_costly: bool) -> str | None:
+        """The rule by which the chains may stop. The bands take long to judge, so they go last."""
+        if passes(self._in_plane_diagnostics) and passes(self.diagnostics):
+            return "converged"
+        own = self.own.var(axis=(0, 1)).sum(axis=1) + 1e-300
+        added = 0 if self._deviations is None else np.square(self._deviations).sum(axis=(0, 2))
+        precise = partial(is_precise, share=own / (own + added), is_costly=is_costly)
+        is_enough = precise(self._in_plane_diagnostics) and precise(self.diagnostics)
+        return "precise enough" if is_enough else None
 
 
 def draw_classic(
@@ -132,43 +132,42 @@ def draw_classic(
 def draw_likelihood(
     fit: LikelihoodFit, point: PointFit, request: DrawRequest
 ) -> EndmemberPosterior:
-    seeds, widening, variables = request.seeds.spawn(3 + request.chains), None, {}
+    seeds, model_error, variables = request.seeds.spawn(3 + request.chains), None, {}
     if request.widen and len(point.rows) >= _FEWEST_TO_HALVE:
         alike = correlated_pixels(fit.problem.pixels, point.fitted.endmembers, request.places)
-        widening = Widening.of(fit, request.places, alike > 1, np.random.default_rng(seeds[0]))
+        rng = np.random.default_rng(seeds[0])
+        model_error = ModelError.of(fit, point.unsettled.rivals, request.places, alike > 1, rng)
         variables = {"correlated_pixels": alike}
-    posterior = _draw(point, default_frame(fit), widening, request, seeds)
+    posterior = _draw(point, default_frame(fit), model_error, request, seeds)
     return replace(posterior, variables=posterior.variables | variables)
 
 
 def _draw(
     fit: PointFit,
     frame: Frame,
-    widening: Widening | None,
+    model_error: ModelError | None,
     request: DrawRequest,
     seeds: list[np.random.SeedSequence],
 ) -> EndmemberPosterior:
-    """The draws that were asked for; or else as many as convergence takes."""
+    """The draws that were asked for; or else as many as it takes to meet a rule."""
     rngs, own_seeds = [np.random.default_rng(seed) for seed in seeds[3:]], seeds[1].spawn(3)
     run = Run.warmed_up(frame.target, request.runner, request.fast, rngs)
     affordable = int(_MOST_WORK / (len(frame.target.scores) * len(frame.target.reference)))
     most_sweeps = min(max(affordable, _FEWEST_SWEEPS), MOST_SWEEPS)
     for trace in [run.extend(request.draws)] if request.draws else run.rounds(most_sweeps):
-        draws = Draws(
-            fit, frame, widening, trace, run.chain_states[0].state.scaled_abundances, own_seeds
-        )
-        if draws.converged:
+        draws = Draws(fit, frame, model_error, trace, own_seeds)
+        if rule := draws.rule_met(run.is_costly):
             break
-    variables = {"face_weight_draws": draws.face_weight} if frame.target.learn_face_weight else {}
-    stopped = "converged" if draws.converged else "sweep limit"
     return EndmemberPosterior(
         draws.fitted,
-        draws.mode,
+        draws.own,
+        draws.model_errors,
         draws.noise_ratio,
+        draws.mode,
         draws.diagnostics,
-        draws.converged,
-        "draws reached" if request.draws else stopped,
-        variables | ({} if widening is None else {"widening": draws.widths}),
+        rule is not None,
+        "draws reached" if request.draws else rule or "sweep limit",
+        {"face_weight_draws": draws.face_weight} if frame.target.learn_face_weight else {},
         {"n_sweeps": run.n_sweeps, "n_chain_pixels": len(frame.target.scores)},
     )
 

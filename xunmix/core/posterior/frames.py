@@ -17,8 +17,8 @@ from xunmix.core.posterior.target import Bounds, Target, shape_prior
 from xunmix.model import Model
 
 _WIDTH = 10.0  # of the base prior, over the largest score
-_CHAIN_WORK = 49152  # pixels times endmembers
-_SCATTERED_PIXELS = 200  # of each material, where the model's own error outweighs the posterior's
+_CHAIN_WORK = 16384  # pixels times endmembers
+_FEWEST_EACH = 200  # pixels for each material; no more where the model's own error outweighs theirs
 _AXES_ERROR = 0.5  # bias that estimated principal axes may bring, in posterior standard deviations
 _CLEAR_OF_ZERO = 0.2  # of an endmember's distance from the centre, band by band
 
@@ -152,10 +152,11 @@ def default_frame(fit: LikelihoodFit) -> Frame:
 
 def _chain_pixels(fit: LikelihoodFit) -> tuple[Array, Array | None]:
     n_pixels, k = fit.best.posterior.mean.shape
-    if not fit.problem.subspace.has_model_error:
-        rows = np.arange(min(n_pixels, max(_CHAIN_WORK // k, 256 * k)))
-        return rows, np.ones(k) if fit.pure_spectra else None
-    rows = fit.thinned_rows(_SCATTERED_PIXELS * k)
+    affordable = 0 if fit.problem.subspace.has_model_error else _CHAIN_WORK // k
+    most = max(_FEWEST_EACH * k, affordable)
+    # Thinning common materials would change the prior that the chains learn, which matters only
+    # where that prior is taken to be true.
+    rows = np.arange(min(most, n_pixels)) if affordable else fit.thinned_rows(most)
     if len(rows) == n_pixels and not fit.pure_spectra:
         return rows, None
     return rows, np.sqrt(fit.best.information(rows) / fit.best.information())

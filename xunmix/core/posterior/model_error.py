@@ -1,105 +1,119 @@
-"""What the model's own posterior leaves out of the endmembers' uncertainty.
+"""What the likelihood's own posterior leaves out of the endmembers' uncertainty.
 
-Errors are added to the draws for: what refits on halves of the scene show beyond the posterior's
-spread; the place of a facet that the pixels do not approach as the prior has them; and, where the
-materials vary, each one's centre and the size of that variation.
+Each source is measured on the scene: refits on halves of it, rival simplices, the places that each
+facet may have, and each material's own variation.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
 
-from xunmix.core.fit.crowding import facet_sd
-from xunmix.core.fit.likelihood import (
-    FitProblem,
-    FitState,
-    capped_scale,
-    maximise,
-    reported_spectra,
-)
+from xunmix.core.fit.archetypes import partners
+from xunmix.core.fit.clusters import unit_length
+from xunmix.core.fit.crowding import crowding
+from xunmix.core.fit.likelihood import FitProblem, FitState, maximise, reported_spectra
 from xunmix.core.fit.likelihood_fit import LikelihoodFit
+from xunmix.core.mixing.expectation_propagation import Posterior
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.linalg import rms
+from xunmix.core.posterior.deviations import block_labels, each_alone, leading_patterns, of_rivals
+from xunmix.core.posterior.facet_places import facet_place
 
-_HALVES, BLOCKS, _STEPS = 12, 32, 8
+_HALVES, _STEPS = 12, 8
 _MOST_PIXELS = 3072
 _HELD = 0.15  # of what the pixels tell of an endmember, for a half to have a say on it
 _CHANCE = 3.0  # the halves' variance over the posterior's, which a true model stays under
-# Shares of the scatter and of the shade, set by the coverage on scenes whose materials vary.
-_AMBIGUITY, _OWN_BRIGHTNESS = 0.6, 0.17
+_NOISE_FACTORS = np.geomspace(0.5, 2, 5)  # scatter within the span is not measured
 
 
 @dataclass(frozen=True)
-class Widening:
-    fit: LikelihoodFit
-    halves: Array  # (half, endmember, band): standard normal mixes of these are sampling errors
-    sharper: Array  # how the endmembers move if there is less scatter within their span
+class ModelError:
+    """Both arrays are as in ``deviations``."""
+
+    halves: Array  # they hold the posterior's own spread too
+    others: Array
+    may_hold: bool  # whether the residuals leave open that the model is true
 
     @classmethod
     def of(
-        cls, fit: LikelihoodFit, places: Array, correlated: bool, rng: np.random.Generator
-    ) -> "Widening":
+        cls,
+        fit: LikelihoodFit,
+        rivals: tuple[Array, ...],
+        places: Array,
+        correlated: bool,
+        rng: np.random.Generator,
+    ) -> "ModelError":
         """``places`` are the (pixel, axis) coordinates of the fit's pixels."""
-        problem, best, still = fit.problem, fit.best, 0 * fit.endmembers
+        problem, best = fit.problem, fit.best
+        may_hold = not (problem.subspace.has_model_error or _is_uneven(best.posterior, rng))
+        halves, others = (
+            0 * fit.endmembers[None],
+            [of_rivals([_matched(each, fit.endmembers) for each in rivals], fit.endmembers)],
+        )
+        if not may_hold:
+            others.append(_of_facets(fit))
         # With nothing that neighbours could share, refits would show only their own chance.
-        if not (correlated or problem.subspace.has_model_error or best.mixture.prior.brightness_sd):
-            return cls(fit, still[None], still)
-        rows = fit.thinned_rows(_MOST_PIXELS)
-        if len(rows) < len(places):
-            problem, best = _refit(problem, best, rows, 3 * _STEPS)
-        centre, blocks = reported_spectra(problem, best), block_labels(places[rows], BLOCKS)
-        splits = [rng.permutation(blocks.max() + 1)[blocks] % 2 for _ in range(_HALVES // 2)]
-        halves = [np.flatnonzero(split == side) for split in splits for side in (0, 1)]
-        refits = np.array(
-            [reported_spectra(*_refit(problem, best, half, _STEPS)) for half in halves]
-        )
-        sharper = (
-            reported_spectra(*_with_less_scatter(problem, best))
-            if problem.learn_scatter
-            else centre
-        )
-        errors = (refits - centre) * _say_of_halves(best, halves)[..., None]
-        return cls(fit, errors, sharper - centre)
+        if correlated or not may_hold or best.mixture.prior.brightness_sd:
+            rows = fit.thinned_rows(_MOST_PIXELS)
+            if len(rows) < len(places):
+                problem, best = _refit(problem, best, rows, 3 * _STEPS)
+            halves = _of_halves(problem, best, places[rows], rng)
+            if problem.subspace.scatter:
+                others.append(_of_variation(problem, best))
+        is_free = np.arange(len(fit.endmembers))[:, None] >= len(problem.fixed)
+        return cls(halves * is_free, np.concatenate(others) * is_free, may_hold)
 
-    def errors(self, draws: Array, scaled_abundances: Array, rng: np.random.Generator) -> Array:
-        """What to add to (chain, draw, endmember, band) draws, given one of the abundances."""
-        subspace, endmembers = self.fit.problem.subspace, self.fit.endmembers
-        size, k = draws.shape[:2], len(endmembers)
-        own = np.maximum(draws.var(axis=(0, 1)).sum(axis=1), 1e-300)
-        ratio = np.square(self.halves).sum(axis=(0, 2)) / own
+    def beyond(self, variance: Array) -> Array:
+        """The deviations to add to a posterior of this (endmember, band) variance."""
+        ratio = np.square(self.halves).sum(axis=(0, 2)) / variance.sum(axis=1).clip(1e-300)
         share = 1 - 1 / np.maximum(ratio, 1)
-        if not subspace.has_model_error:
+        if self.may_hold:
             share *= np.clip(ratio / _CHANCE - 1, 0, 1)
-        mixes = rng.standard_normal((*size, len(self.halves)))
-        errors = np.tensordot(mixes, self.halves * np.sqrt(share)[:, None], 1)
-        slides = rng.standard_normal((*size, k, k)) * facet_sd(
-            scaled_abundances.T, self.fit.best.mixture.estimator.abundance_noise_sd
-        )
-        errors += slides @ endmembers - slides.sum(axis=3, keepdims=True) * endmembers
-        if subspace.scatter:
-            errors += self._centres(size, rng)
-        errors += rng.standard_normal((*size, k, 1)) * self.sharper
-        errors[:, :, : len(self.fit.problem.fixed)] = 0
-        return errors - errors.mean(axis=(0, 1))
-
-    def _centres(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-        """A material that varies has no one spectrum, and its own brightness passes for shade."""
-        subspace, endmembers = self.fit.problem.subspace, self.fit.endmembers
-        lengths = np.linalg.norm(endmembers, axis=1, keepdims=True)
-        offsets = rng.standard_normal((*size, len(lengths), len(subspace.decoder)))
-        offsets *= _AMBIGUITY * math.sqrt(subspace.cap) * lengths / rms(lengths)
-        stretches = (
-            rng.standard_normal((*size, len(lengths), 1))
-            * self.fit.best.mixture.prior.brightness_sd
-        )
-        return offsets @ subspace.decoder + _OWN_BRIGHTNESS * stretches * endmembers
+        return np.concatenate([self.halves * np.sqrt(share)[:, None], self.others])
 
 
-def _say_of_halves(best: FitState, halves: list[Array]) -> Array:
-    """(half, endmember) weights of unit length. A vertex drifts in a half that lacks its pixels."""
+def _matched(rival: Array, endmembers: Array) -> Array:
+    return rival[partners(unit_length(endmembers), unit_length(rival))]
+
+
+def _of_facets(fit: LikelihoodFit) -> Array:
+    mixture, subspace, endmembers = fit.best.mixture, fit.problem.subspace, fit.endmembers
+    estimator = mixture.estimator
+    unbounded = estimator.mean(fit.problem.scores @ mixture.whitener) @ np.linalg.inv(fit.unbiasing)
+    unbounded /= fit.best.posterior.mean.sum(axis=1, keepdims=True).clip(1e-300)
+    factors = _NOISE_FACTORS if subspace.has_model_error else np.ones(1)
+    places = [
+        facet_place(values, noise_sd * factors)
+        for values, noise_sd in zip(unbounded.T, estimator.abundance_noise_sd, strict=True)
+    ]
+    # The other vertices slide along their edges to the one that is opposite the facet.
+    slides, (means, sds) = endmembers[:, None] - endmembers, np.transpose(places)
+    # The prior misleads all facets at once, so their mean shifts are one error.
+    return np.concatenate([np.tensordot(means, slides, 1)[None], sds[:, None, None] * slides])
+
+
+def _is_uneven(posterior: Posterior, rng: np.random.Generator) -> bool:
+    """Whether pixels pile up against any facet, or thin out towards it.
+
+    It is judged on a draw from each marginal, since means lie farther from a facet than the truth.
+    """
+    shape = posterior.location.shape
+    above = -ndtri_exp(log_ndtr(posterior.location) - rng.standard_exponential(shape))
+    present = rng.random(shape) < posterior.presence
+    drawn = (posterior.location + above).clip(0) * posterior.width * present
+    return bool(crowding(drawn, present * 1.0).any())
+
+
+def _of_halves(
+    problem: FitProblem, best: FitState, places: Array, rng: np.random.Generator
+) -> Array:
+    blocks = block_labels(places)
+    splits = [rng.permutation(blocks.max() + 1)[blocks] % 2 for _ in range(_HALVES // 2)]
+    halves = [np.flatnonzero(split == side) for split in splits for side in (0, 1)]
+    refits = np.array([reported_spectra(*_refit(problem, best, half, _STEPS)) for half in halves])
+    # A vertex drifts in a half that lacks its pixels, so that half has no say on it.
     holds = np.array([best.information(half) for half in halves]) >= _HELD * best.information()
-    return holds / np.sqrt(holds.sum(axis=0))
+    return (refits - reported_spectra(problem, best)) * (holds / np.sqrt(holds.sum(0)))[..., None]
 
 
 def _refit(
@@ -110,21 +124,11 @@ def _refit(
     return part, maximise(part, mixture, steps, 0.05, damping=1e-3)
 
 
-def _with_less_scatter(problem: FitProblem, best: FitState) -> tuple[FitProblem, FitState]:
-    cap, mixture = problem.subspace.cap / 4, best.mixture
-    problem = replace(problem, subspace=replace(problem.subspace, cap=cap))
-    mixture = replace(mixture, scale=capped_scale(mixture.endmembers, mixture.scale, cap))
-    return problem, maximise(problem, mixture, 3 * _STEPS, 0.5)
-
-
-def block_labels(places: Array, count: int) -> Array:
-    """Compact blocks of equally many pixels, by halving the longest side again and again."""
-    blocks = [np.arange(len(places))]
-    while len(blocks) < min(count, len(places) // 2):
-        rows = blocks.pop(0)
-        side = np.ptp(places[rows], axis=0).argmax()
-        blocks += np.array_split(rows[np.argsort(places[rows, side], kind="stable")], 2)
-    labels = np.empty(len(places), int)
-    for label, rows in enumerate(blocks):
-        labels[rows] = label
-    return labels
+def _of_variation(problem: FitProblem, best: FitState) -> Array:
+    """A material that varies has no one spectrum. The residuals of its pixels show how it does."""
+    scaled = best.posterior.mean
+    residuals = problem.scores - scaled @ best.mixture.endmembers
+    # A material's variation enters a pixel by its abundance, and tells of it by the square.
+    weights = scaled**2 * best.mixture.precision[:, None]
+    own = [leading_patterns(residuals, each) @ problem.subspace.decoder for each in weights.T]
+    return each_alone(own)

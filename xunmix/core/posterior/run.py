@@ -16,6 +16,10 @@ from xunmix.core.posterior.chain import Chain, Trace, dispersed_state
 from xunmix.core.posterior.target import Target, Tuning, Unknowns
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
+# Chains that fall short of that may still be precise enough. Their Monte Carlo error, over the
+# reported standard deviation, must then be slight; or small, once they have cost much.
+LOOSE_RHAT, SLIGHT_ERROR, SMALL_ERROR = 1.1, 0.025, 0.1
+_COSTLY = 4.5e6  # pixels times endmembers times sweeps of one chain: about a second
 MOST_SWEEPS = 4800  # of each chain, when the run decides its own length
 WARM_UP = 60
 _FIRST_DRAWS, _MORE_DRAWS, _MOST_DRAWS = 300, 100, 600
@@ -102,6 +106,10 @@ class Run:
         """Of each chain, since the warm-up."""
         return 0 if self.trace is None else self.trace.variance.shape[1] * self.sweeps_each
 
+    @property
+    def is_costly(self) -> bool:
+        return self.n_sweeps * len(self.target.scores) * len(self.target.reference) > _COSTLY
+
     def _portions(self, count: int) -> list[int]:
         """Split a number of draws into tasks of bounded work."""
         work = len(self.target.scores) * len(self.target.reference) * self.sweeps_each
@@ -128,3 +136,10 @@ def aligned(trace: Trace, target: Target) -> Trace:
 def passes(diagnostics: Diagnostics) -> bool:
     rhat, bulk, tail = diagnostics
     return bool(rhat.max() < MOST_RHAT and min(bulk.min(), tail.min()) > LEAST_ESS)
+
+
+def is_precise(diagnostics: Diagnostics, share: Array, is_costly: bool) -> bool:
+    """``share`` is the chains' part of each endmember's reported variance."""
+    rhat, bulk, tail = diagnostics
+    error = np.sqrt(share / np.minimum(bulk, tail)).max()
+    return bool(rhat.max() < LOOSE_RHAT and error < (SMALL_ERROR if is_costly else SLIGHT_ERROR))

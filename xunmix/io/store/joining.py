@@ -16,6 +16,7 @@ _MODEL_ATTRIBUTES = ("constraint", "mixing_law", "interval", "by", "false_alarm_
 # These describe the pixels of a scene, and the archive keeps those of its first write.
 _OF_THE_SCENE: tuple[str, ...] = ("pixel_sample", "usual_rmse", "flat_fill")
 _OF_THE_SCENE += ("band_fill", "band_floor", "band_ceiling")
+_OF_THE_SCENE += ("explained_signal", "explained_pixels")
 _REMARKS = ("notes", "warnings")
 _SAME_MODEL = "Map the new dates with cube.unmix.abundances(xunmix.open_result(archive))"
 
