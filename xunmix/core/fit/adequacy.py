@@ -17,7 +17,7 @@ from xunmix.core.fit.pure_means import ArchetypeFit
 from xunmix.core.numerics.active_set import solve_few
 from xunmix.core.numerics.clustering import group_means
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.linalg import principal_axes, squared_lengths
+from xunmix.core.numerics.linalg import principal_variances, squared_lengths
 
 _MOST_PIXELS = 4096
 _FAR_FEWER = 3 / 4
@@ -51,7 +51,7 @@ def supports_reach(fit: ArchetypeFit, lack: float, has_scatter: bool) -> bool:
     is_random &= not (has_scatter and space.lift is None and lengths.min() < space.dark)
     weights = fit.problem.weights[0]
     shapes = unit_length(space.linear(fit.clusters.means)) * np.sqrt(weights)[:, None]
-    least = len(shapes) * principal_axes(shapes)[0][len(fit.directions) :].sum()
+    least = len(shapes) * principal_variances(shapes)[len(fit.directions) :].sum()
     return is_random or bool(
         weights @ fit.problem.at(fit.directions, 0).costs > CONSTANTS.reach * least
     )

@@ -18,6 +18,7 @@ from xunmix.core.noise.subspace import Subspace
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import squared_lengths
 
+COSTLY = 12  # endmembers, beyond which the curvature costs more than the rest of a step
 _LEAST_SCATTER = 1e-2  # of the cap
 
 
@@ -105,11 +106,14 @@ def maximise(
     best = evaluate(problem, mixture)
     stride, small_gains = 1.0, 0
     proposal = _Proposal(problem, best)
-    for _ in range(steps):
+    lifetime = max(round((len(mixture.endmembers) / COSTLY) ** 2), 1)  # of one curvature, in steps
+    tolerance *= lifetime**2  # what is left to gain counts against the k² unknowns
+    for step in range(1, steps + 1):
         trial = evaluate(problem, proposal.at(damping, stride))
         gain = trial.total - best.total
         if gain > 0:
-            best, proposal = trial, _Proposal(problem, trial)
+            kept = proposal.curvature if step % lifetime else None
+            best, proposal = trial, _Proposal(problem, trial, kept)
             damping, stride = max(damping / 3, 1e-12), min(stride * 1.3, 4.0)
         else:
             damping, stride = min(max(damping * 6, proposal.softest / 3), 3.0), 1.0
@@ -122,7 +126,7 @@ def maximise(
 class _Proposal:
     """All that the next step needs of an evaluation, kept for a retry with more damping."""
 
-    def __init__(self, problem: FitProblem, now: FitState) -> None:
+    def __init__(self, problem: FitProblem, now: FitState, kept: Curvature | None = None) -> None:
         self.problem, self.mixture = problem, now.mixture
         mean, cov = now.posterior.mean, now.posterior.cov
         whitener, weight = now.mixture.whitener, now.mixture.precision
@@ -132,7 +136,7 @@ class _Proposal:
         flat_cov = cov.reshape(len(cov), -1)
         summed_cov = (weight @ flat_cov).reshape(cov.shape[1:])
         self.gradient = (mean.T * weight) @ residual - summed_cov @ endmembers
-        self.curvature = Curvature.of(endmembers, mean, cov, weight, len(problem.fixed))
+        self.curvature = kept or Curvature.of(endmembers, mean, cov, weight, len(problem.fixed))
         self.softest = float(self.curvature.eigenvalues.min(initial=1.0))
         self.room = _room_to_zero(problem, now)
         self.precision = weight

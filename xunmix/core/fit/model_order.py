@@ -14,7 +14,7 @@ from xunmix.core.noise.bands import BandNoise
 from xunmix.core.noise.screening import Screened
 from xunmix.core.noise.variance import CLEAR, white_variance
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.linalg import principal_axes, rms
+from xunmix.core.numerics.linalg import principal_variances, rms
 
 MOST_ENDMEMBERS = 32
 _MOST_VARIED = 12  # of the count, where materials vary
@@ -44,7 +44,7 @@ def count_materials(screened: Screened) -> Count:
     pixels, noise = screened.pixels, screened.noise
     pixels = pixels + rms(pixels) if is_centred(pixels) else pixels
     n_pixels, n_bands = pixels.shape
-    whitened, variance = principal_axes(pixels / noise.shape)[0], noise.variance
+    whitened, variance = principal_variances(pixels / noise.shape), noise.variance
     if noise.is_white:
         variance = white_variance(whitened, n_pixels, 1, min(n_bands, n_pixels) * 2 // 3)
     edge = variance * noise.edge(n_pixels) * (1 + (CLEAR - 1) / 3)
@@ -63,7 +63,7 @@ def count_materials(screened: Screened) -> Count:
             # The directions end abruptly, so the weak ones are likelier materials than variation.
             counts = [n_directions, counts[0], n_directions]
     shown = slice(min(max(2 * counts[0], 12), MOST_ENDMEMBERS))
-    residual = np.sqrt(_sums_after(principal_axes(pixels)[0]) / n_bands)
+    residual = np.sqrt(_sums_after(principal_variances(pixels)) / n_bands)
     evidence = whitened[shown] / edge, over_rest[shown], residual[shown]
     return Count(counts[0], counts[1], counts[2], n_directions, *evidence)
 
@@ -83,7 +83,7 @@ def _shape_variances(pixels: Array, weight: Array, noise_sd: Array) -> Array:
     """
     pixels = pixels * weight
     dark = dark_length(pixels, noise_sd * weight, min(pixels.shape[1], _MOST_VARIED))
-    return principal_axes(softened(with_darkness(pixels, dark), dark))[0][:-1]
+    return principal_variances(softened(with_darkness(pixels, dark), dark))[:-1]
 
 
 def _sums_after(values: Array) -> Array:
@@ -93,6 +93,6 @@ def _sums_after(values: Array) -> Array:
 def most_endmembers(pixels: Array, fixed: Array) -> int:
     """The vertices that the pixels could tell apart if they had no noise."""
     both = np.concatenate([pixels, fixed])
-    eigenvalues, _ = principal_axes(both - both.mean(axis=0))
+    eigenvalues = principal_variances(both - both.mean(axis=0))
     rounding = (3e-7 * rms(both)) ** 2 + 1e-14 * eigenvalues[0]
     return int((eigenvalues > rounding).sum()) + 1

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -10,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from xunmix.core.constants import CONSTANTS
 from xunmix.core.fit.annealing import noise_inflations
 from xunmix.core.fit.likelihood import (
+    COSTLY,
     FitProblem,
     FitState,
     Mixture,
@@ -25,7 +27,8 @@ from xunmix.model import Model
 
 SEARCH_PIXELS = 2000
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 10, 25, 100
-_FINALISTS = 3
+_MOST_STARTS, _FINALISTS = 8, 3
+_FIRST_BRIGHTNESS_SD = 0.15
 _LIKE_STARTS, _LIKE_ENDS = 0.12, 0.06  # distances between vertices, in abundance
 _PLAINLY_ABSENT = 0.2  # mean share of pixels that lack a material
 _SHADE_EVIDENCE = 20.0
@@ -40,7 +43,10 @@ def search(
     best, *others = _from_all_starts(problem, k, model, rng, start)
     if subspace.may_be_shaded and not subspace.shaded and model.brightness == "auto":
         shaded = make_problem(problem.pixels, replace(subspace, shaded=True), model, problem.fixed)
-        rivals = _from_all_starts(shaded, k, model, rng, start)
+        if _n_starts(k) > 1:
+            rivals = _from_all_starts(shaded, k, model, rng, start)
+        else:
+            rivals = [_with_shade(shaded.among(slice(SEARCH_PIXELS)), best.mixture)]
         if rivals[0].total > best.total + _SHADE_EVIDENCE:
             problem, (best, *others) = shaded, rivals
     small, best = _drop_unneeded_faces(problem.among(slice(SEARCH_PIXELS)), best)
@@ -53,10 +59,21 @@ def _from_all_starts(
     problem: FitProblem, k: int, model: Model, rng: np.random.Generator, start: Array | None
 ) -> list[FitState]:
     small = problem.among(slice(SEARCH_PIXELS))
-    starts = (
-        list(candidate_starts(small, k, rng)) if start is None else [problem.subspace.scores(start)]
-    )
+    if start is None:
+        starts = list(islice(candidate_starts(small, k, rng), _n_starts(k)))
+    else:
+        starts = [problem.subspace.scores(start)]
     return _race(small, [_with_fixed(each, problem) for each in starts], model)
+
+
+def _n_starts(k: int) -> int:
+    """A step costs k³ or more, so beyond a dozen endmembers the search is given fewer starts."""
+    return max(int(_MOST_STARTS * (COSTLY / k) ** 4), 1)
+
+
+def _with_shade(problem: FitProblem, mixture: Mixture) -> FitState:
+    prior = replace(mixture.prior, brightness_sd=_FIRST_BRIGHTNESS_SD)
+    return maximise(problem, replace(mixture, prior=prior), _FIRST_STEPS, _tolerance(problem))
 
 
 def fit_from(problem: FitProblem, start: Array, model: Model) -> tuple[FitProblem, FitState]:
@@ -114,7 +131,8 @@ def _race(problem: FitProblem, starts: list[Array], model: Model) -> list[FitSta
     if problem.learn_faces:
         runs.append(_from_smallest_simplex(problem, mixtures[0]))
     runs.sort(key=lambda run: -run.total)
-    finalists = [runs[i] for i in _distinct([run.mixture for run in runs], _LIKE_ENDS)[:_FINALISTS]]
+    finalists = [runs[i] for i in _distinct([run.mixture for run in runs], _LIKE_ENDS)]
+    finalists = finalists[: min(_FINALISTS, _n_starts(len(starts[0])))]
     runs = [maximise(problem, run.mixture, _LATER_STEPS, _tolerance(problem)) for run in finalists]
     return sorted(runs, key=lambda run: -run.total)
 
@@ -142,7 +160,9 @@ def _first_mixture(problem: FitProblem, start: Array, model: Model) -> Mixture:
     k, subspace = len(start), problem.subspace
     within = np.eye(min(k, start.shape[1])) * subspace.cap
     face_weight = 0.3 / k if model.faces == "auto" else model.faces
-    brightness_sd = 0.15 * subspace.shaded if model.brightness == "auto" else model.brightness
+    brightness_sd = (
+        _FIRST_BRIGHTNESS_SD * subspace.shaded if model.brightness == "auto" else model.brightness
+    )
     prior = AbundancePrior(np.full(k, float(face_weight)), brightness_sd)
     mixture = Mixture(start, block_diag(within, subspace.off_span), prior, np.empty(0))
     return replace(mixture, precision=_first_precision(problem, mixture))

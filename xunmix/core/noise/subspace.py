@@ -19,7 +19,7 @@ from xunmix.core.noise.variance import (
     noise_edge,
 )
 from xunmix.core.numerics.jit import Array
-from xunmix.core.numerics.linalg import principal_axes, rms
+from xunmix.core.numerics.linalg import principal_axes, principal_variances, rms
 from xunmix.model import Model
 
 # Directions kept beyond the endmembers' own. More would let sensor noise, which is normal, outvote
@@ -60,7 +60,7 @@ def find_subspace(screened: Screened, k: int, model: Model, fixed: Array) -> Sub
     n_pixels, n_bands = len(pixels) + len(fixed), pixels.shape[1]
     eigenvalues, axes = _axes(pixels / shape, fixed / shape)
     both = np.concatenate([pixels, fixed]) / shape
-    centred_eigenvalues, _ = principal_axes(both - both.mean(axis=0))
+    centred_eigenvalues = principal_variances(both - both.mean(axis=0))
     variance = noise.variance
     if noise.is_white:  # k gives white noise more exactly, and in few bands too
         variance = fit_noise_variance(eigenvalues, centred_eigenvalues, n_pixels, k)
@@ -77,10 +77,9 @@ def find_subspace(screened: Screened, k: int, model: Model, fixed: Array) -> Sub
     if scatter:
         _, axes = _axes(pixels / metric, fixed / metric)
     axes = axes[: min(k + SPARE, n_pixels)]
-    spare = (pixels / metric) @ axes[k:].T
-    tail_dof = fit_tail_dof(spare) if model.tails == "auto" else model.tails
-    if model.tails == "auto" and scatter:
-        tail_dof = min(tail_dof, CONSTANTS.scatter_dof)
+    spare = pixels @ (axes[k:] / metric).T
+    most_dof = CONSTANTS.scatter_dof if scatter else math.inf
+    tail_dof = fit_tail_dof(spare, most_dof) if model.tails == "auto" else model.tails
     off_span, cap = np.eye(spare.shape[1]), 1.0
     if spare.size and (scatter or tail_dof < math.inf):
         off_span = t_scale(spare, tail_dof)[0]

@@ -10,13 +10,14 @@ from xunmix.core.numerics.jit import Array
 _EVIDENCE = 8.0  # nats that heavy tails must gain
 
 
-def fit_tail_dof(residuals: Array) -> float:
-    """Degrees of freedom of the t that best fits (pixel, direction) residuals, or infinity."""
+def fit_tail_dof(residuals: Array, most: float = math.inf) -> float:
+    """Degrees of freedom, up to ``most``, of the t that best fits (pixel, direction) residuals."""
     n_pixels, size = residuals.shape
     if not size or n_pixels < 30 or not residuals.any():
-        return math.inf
-    best, best_score = math.inf, _t_log_likelihood(residuals, 1e6) + _EVIDENCE
-    for tail_dof in (32, 16, 11, 8, 5.7, 4, 2.8, 2, 1.4):
+        return most
+    best = most
+    best_score = _t_log_likelihood(residuals, min(most, 1e6)) + _EVIDENCE * math.isinf(most)
+    for tail_dof in (each for each in (32, 16, 11, 8, 5.7, 4, 2.8, 2, 1.4) if each < most):
         score = _t_log_likelihood(residuals, tail_dof)
         if score > best_score:
             best, best_score = tail_dof, score

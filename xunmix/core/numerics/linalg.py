@@ -33,6 +33,13 @@ def principal_axes(values: Array) -> tuple[Array, Array]:
     return np.pad(np.maximum(eigenvalues[::-1], 0), (0, m - len(axes))), axes * signs[:, None]
 
 
+def principal_variances(values: Array) -> Array:
+    """The eigenvalues of ``principal_axes``, which cost less without the axes."""
+    n, m = values.shape
+    eigenvalues = np.linalg.eigvalsh((values @ values.T if n < m else values.T @ values) / n)
+    return np.pad(np.maximum(eigenvalues[::-1], 0), (0, m - len(eigenvalues)))
+
+
 def squared_lengths(rows: Array) -> Array:
     """The squared length of each row of an (n, m) array."""
     return np.einsum("nd,nd->n", rows, rows)
