@@ -7,7 +7,7 @@ import pytest
 from tests.support.constant_cases import NEEDS, set_to
 from xunmix.core.constants import Constants
 
-pytestmark = pytest.mark.filterwarnings("ignore:The data do not settle")
+pytestmark = pytest.mark.filterwarnings("ignore::xunmix.UnmixWarning")
 
 
 @pytest.mark.parametrize("name", [field.name for field in fields(Constants)])

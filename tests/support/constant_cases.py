@@ -116,6 +116,15 @@ def targets_with_an_endmember_to_spare(seed):
     return float(spectral_angles(case.cube.unmix.nmf(6), case.spectra).max())
 
 
+def target_areas(seed):
+    """The mean relative error of the areas of small targets."""
+    cube, spectra, abundances = landscapes.targets_on_meadow(seed=seed, patterns=3, snr=30)
+    case = Case(cube[:40, :32], spectra, abundances.reshape(64, 64, -1)[:40, :32].reshape(-1, 5))
+    result = matched(case.cube.unmix(5, draws=30, chains=2), spectra)
+    areas = by_pixel(result.abundances).sum(axis=0) / case.abundances.sum(axis=0)
+    return float(np.abs(areas[1:] - 1).mean())
+
+
 def every_departure(seed):
     return hard_scene("simulated", 6, "mixed", ("shade", "variation", "coloured", "outliers"), seed)
 
@@ -125,12 +134,14 @@ def faint_material(seed):
 
 
 NEEDS = {
-    "lack_of_fit": Need(both_kinds_of_variation, 2, (0, 1), 1),
+    "lack_of_fit": Need(both_kinds_of_variation, 2.7, (0, 1), 1),
     "reach": Need(mean_angle(landscapes.varied_mixes, variation=0, bend=0.3, snr=60), 2, (1e9,)),
+    "purity_needed": Need(mean_angle(landscapes.town), 8.5, (0,), 5),
+    "evenness": Need(target_areas, 0.12, (1e9,), 1),
     "overlooked": Need(targets_with_an_endmember_to_spare, 3, (1e9,)),
-    "crowd_share": Need(worst_angle(landscapes.targets_on_meadow), 3, (1,)),
+    "crowd_share": Need(worst_angle(landscapes.targets_on_meadow), 3, (1,), 1),
     "pull": Need(worst_angle(landscapes.landscape, kinds=0.08, rare=0.01), 5, (0.3,)),
-    "purity_width": Need(mean_angle(landscapes.landscape, kinds=0.08), 2, (0.01, 0.6), 1),
+    "purity_width": Need(mean_angle(landscapes.landscape, kinds=0.08), 2.7, (0.01, 0.6), 1),
     "darkness": Need(dark_material_split, 0.1, (1e-4,), 2),
     "abundance_rate": Need(dark_material_on_land, 0.02, (1e-3,)),
     "noisy_band": Need(bad_band_in_blind_fit, 2, (1e9,)),

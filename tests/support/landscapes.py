@@ -64,16 +64,28 @@ def varied_mixes(k=4, seed=0, variation=0.04, bend=0.0, shade=0.0, contrast=1.0,
     return Case(image(with_noise(values, snr, rng)), spectra, abundances.reshape(-1, k))
 
 
-def targets_on_meadow(k=5, seed=0):
+def targets_on_meadow(k=5, seed=0, patterns=8, snr=40):
     """One material that varies at random, and a few nine-pixel targets of each other one."""
     rng = np.random.default_rng(seed)
     spectra, abundances = some_spectra(k, rng), np.zeros((SIDE, SIDE, k))
     for target in range(1, k):
         abundances[8 * target : 8 * target + 4, 8:12, target] = np.outer(*[[0.6, 1, 1, 1]] * 2)
     abundances[..., 0] = 1 - abundances.sum(axis=-1)
-    changes = rng.standard_normal((SIDE, SIDE, 8)) @ _smooth_patterns(8, 0.01, rng)
+    changes = rng.standard_normal((SIDE, SIDE, patterns)) @ _smooth_patterns(patterns, 0.01, rng)
     values = abundances @ spectra + abundances[..., :1] * spectra[0] * changes
-    return Case(image(with_noise(values, 40, rng)), spectra, abundances.reshape(-1, k))
+    return Case(image(with_noise(values, snr, rng)), spectra, abundances.reshape(-1, k))
+
+
+def town(seed=0, n_kinds=20, kinds=0.15):
+    """A table of pixels in which each material is any of many kinds, and the last is scarce."""
+    rng = np.random.default_rng(seed)
+    spectra, abundances = some_spectra(4, rng), rng.dirichlet([0.5, 0.5, 0.5, 0.03], 1500)
+    spectra[3] *= 0.2
+    values = np.zeros((1500, BANDS))
+    for share, spectrum in zip(abundances.T, spectra, strict=True):
+        changes = (1 + _smooth_patterns(n_kinds, kinds, rng)) * rng.lognormal(0, 0.3, (n_kinds, 1))
+        values += share[:, None] * spectrum * rng.choice(changes / changes.mean(axis=0), 1500)
+    return Case(image(with_noise(values, 35, rng)[None]), spectra, abundances)
 
 
 def with_bad_band(case, band=30, seed=0):

@@ -12,6 +12,12 @@ class Constants:
     # The share of the residual that follows the composition, above which the likelihood is not
     # trusted. Materials that vary at random about one spectrum stay under it.
     lack_of_fit: float = 0.1
+    # The share of each endmember that some pixels must reach at that lack of fit, and in proportion
+    # below it. A vertex that stands for a kind of variation has no pixel near it.
+    purity_needed: float = 0.8
+    # If the likelihood overlooks a material, it is tried with no material in more than this many
+    # times the median one's pixels. It gives small targets truer areas than archetypes do.
+    evenness: float = 3.0
     # The archetypes' residual over that of the best k directions, above which the data plainly
     # call for vertices beyond the pixels. Scenes with pure ground stay under it.
     reach: float = 25.0
@@ -26,7 +32,7 @@ class Constants:
     pull: float = 0.015
     # The standard deviation of the weight on a pixel's purity, in the mean that gives an endmember.
     # Less follows the most extreme variant of a material, and more takes in its mixes.
-    purity_width: float = 0.12
+    purity_width: float = 0.14
     # Path radiance, stray light and adjacency add some hundredths of a typical pixel's light, so
     # the shape of a pixel that is darker than this says little.
     darkness: float = 0.07

@@ -20,6 +20,7 @@ from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import principal_variances, squared_lengths
 
 _MOST_PIXELS = 4096
+_PUREST = 8  # pixels, whose mean share says how near the scene comes to a vertex
 _FAR_FEWER = 3 / 4
 _CELLS_EACH = 8  # for each endmember: coarse enough that a pure material is not cut by its noise
 _FEWEST_IN_CELL = 4
@@ -68,6 +69,22 @@ def residual_ratio(fit: ArchetypeFit, endmembers: Array) -> float:
     return math.exp(excess / 2)
 
 
+def is_within_reach(fit: ArchetypeFit, endmembers: Array, lack: float) -> bool:
+    """Whether some pixels come near enough to each of the likelihood's (endmember, band) spectra.
+
+    The greater the lack of fit, the nearer they must come, unless the reach was plainly called for.
+    """
+    shares = _shares(fit.clusters.scores, unit_length(fit.clusters.space.scores(endmembers)))
+    purest = np.sort(shares, axis=0)[-_PUREST:, len(fit.fixed) :].mean(axis=0)
+    needed = CONSTANTS.purity_needed * np.nan_to_num(lack) / CONSTANTS.lack_of_fit
+    return bool(lack >= CONSTANTS.lack_of_fit or (purest >= needed).all())
+
+
+def _shares(scores: Array, directions: Array) -> Array:
+    shares = solve_few(unit_length(scores) @ directions.T, directions @ directions.T)
+    return shares / shares.sum(axis=1, keepdims=True).clip(1e-300)
+
+
 def _predicted_share(clusters: Clusters, directions: Array) -> float:
     """Put pixels in cells by their shares of the (endmember, score) ``directions``.
 
@@ -78,8 +95,7 @@ def _predicted_share(clusters: Clusters, directions: Array) -> float:
     n_cells = min(_CELLS_EACH * k, len(scores) // _FEWEST_IN_CELL)
     if n_cells < 2 * k:
         return math.nan
-    shares = solve_few(unit_length(scores) @ directions.T, directions @ directions.T)
-    shares /= shares.sum(axis=1, keepdims=True).clip(1e-300)
+    shares = _shares(scores, directions)
     log_lengths = np.log(squared_lengths(scores)) / 2
     cells = grouped(np.column_stack([shares, _LENGTH_WEIGHT * log_lengths]), n_cells)
     counts, shapes = np.bincount(cells), unit_length(clusters.space.linear(scores))

@@ -1,12 +1,13 @@
 """The default fit: the likelihood where the data support it, and archetypes where they do not."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from xunmix.core.constants import CONSTANTS
-from xunmix.core.fit.adequacy import lack_of_fit, residual_ratio, supports_reach
+from xunmix.core.fit.adequacy import is_within_reach, lack_of_fit, residual_ratio, supports_reach
 from xunmix.core.fit.around_archetypes import model_around
 from xunmix.core.fit.identifiability import Unsettled, find_unsettled
 from xunmix.core.fit.likelihood import fitted_model
@@ -17,6 +18,7 @@ from xunmix.core.fit.pure_means import ArchetypeFit
 from xunmix.core.noise.bands import FEWEST_BANDS
 from xunmix.core.noise.screening import Screened, screen
 from xunmix.core.noise.subspace import Subspace, find_subspace
+from xunmix.core.numerics.clustering import ranks_within
 from xunmix.core.numerics.jit import Array
 from xunmix.core.posterior.bootstrap import draw_archetypes
 from xunmix.core.posterior.draws import draw_likelihood
@@ -35,19 +37,23 @@ def fit_default(given: FitInput) -> PointFit:
     lack = lack_of_fit(archetypes)
     attrs = {} if np.isnan(lack) else {"lack_of_fit": round(lack, 3)}
     if supports_reach(archetypes, lack, bool(subspace.scatter)):
-        fit = _by_likelihood(given, screened, subspace, attrs)
-        spectra = np.delete(fit.fitted.endmembers, np.flatnonzero(is_black), axis=0)
-        ratio = residual_ratio(archetypes, spectra) if subspace.scatter else 0
-        if ratio <= 1:
-            return fit
-        if ratio <= CONSTANTS.overlooked:  # each fit wins by its own measure
-            rival = fit.fitted.endmembers.copy()
-            rival[~np.pad(is_black, (0, given.k - len(is_black)))] = archetypes.endmembers(
-                archetypes.directions
-            )
-            rivals = (*fit.unsettled.rivals, rival)
-            return replace(fit, unsettled=fit.unsettled._replace(rivals=rivals))
+        for pixels, directions in _tries(given, archetypes, subspace):
+            fit = _by_likelihood(given, pixels, directions, attrs)
+            if not subspace.scatter:
+                return fit
+            spectra = np.delete(fit.fitted.endmembers, np.flatnonzero(is_black), axis=0)
+            ratio = residual_ratio(archetypes, spectra)
+            if ratio <= CONSTANTS.overlooked and is_within_reach(archetypes, spectra, lack):
+                return fit if ratio <= 1 else _with_rival(fit, archetypes, is_black)
     return _by_archetypes(given, archetypes, subspace, is_black, attrs)
+
+
+def _with_rival(fit: PointFit, archetypes: ArchetypeFit, is_black: Array) -> PointFit:
+    """Where each fit wins by its own measure, the archetypes are a rival of the likelihood's."""
+    rival = fit.fitted.endmembers.copy()
+    rows = ~np.pad(is_black, (0, len(rival) - len(is_black)))
+    rival[rows] = archetypes.endmembers(archetypes.directions)
+    return replace(fit, unsettled=fit.unsettled._replace(rivals=(*fit.unsettled.rivals, rival)))
 
 
 def _may_vary(given: FitInput, subspace: Subspace) -> bool:
@@ -67,6 +73,22 @@ def _archetypes(
         start = start[np.sort(np.argsort(-np.linalg.norm(start, axis=1))[:k])]
     free = not is_centred(screened.pixels) and (given.model.brightness != 0 or k < given.k)
     return ArchetypeFit.of(screened, subspace.noise_sd, k, given.fixed[~is_black], start, free)
+
+
+def _tries(
+    given: FitInput, fit: ArchetypeFit, subspace: Subspace
+) -> Iterator[tuple[Screened, Subspace]]:
+    """All the pixels; then, if one material fills most of the scene, each in like numbers.
+
+    An endmember beyond the plausible count would then have too few pixels to hold it.
+    """
+    screened = fit.screened
+    yield screened, subspace
+    main = fit.shares(fit.directions).argmax(axis=1)[fit.clusters.labels]
+    kept = ranks_within(main) < CONSTANTS.evenness * np.median(np.bincount(main))
+    if kept.mean() < 1 / 2 and given.k <= count_materials(screened).most:
+        even = replace(screened, pixels=screened.pixels[kept], rows=screened.rows[kept])
+        yield even, find_subspace(even, given.k, given.model, given.fixed)
 
 
 def _by_archetypes(

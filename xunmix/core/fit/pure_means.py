@@ -15,6 +15,7 @@ from xunmix.core.noise.screening import Screened
 from xunmix.core.numerics.clustering import group_means
 from xunmix.core.numerics.jit import Array
 
+_MEDIAN_ROUNDS, _CLOSEST = 5, 0.005  # radians; a cluster that is nearer counts no more
 _RANKED_AT = 2.5  # standard errors by which a fit must lead a rival
 _NEAR = 0.2  # a lead of a tenth in both totals ranks two fits, however few clusters it rests on
 
@@ -61,11 +62,19 @@ class ArchetypeFit:
         return replace(self, clusters=self.clusters.resampled(repeats), repeats=repeats)
 
     def purity_weights(self, directions: Array, width: float | None = None) -> Array:
-        """(endmember, cluster) weights that sum to one. Bright pixels show a shape best."""
+        """(endmember, cluster) weights that sum to one. Bright pixels show a shape best.
+
+        Mixes lie to one side of a pure material and would draw a plain mean inward, so these are
+        the weights of the geometric median, by Weiszfeld's iteration.
+        """
         shares = self.shares(directions)
         impurity = 1 - shares / shares.max(axis=0).clip(1e-300)
         weights = np.exp(-0.5 * (impurity.T / (width or CONSTANTS.purity_width)) ** 2)
         weights *= self.clusters.counts * np.linalg.norm(self.clusters.means, axis=1)
+        kernel, shapes = weights, self.problem.shapes
+        for _ in range(_MEDIAN_ROUNDS):
+            centres = unit_length(weights @ shapes)
+            weights = kernel / np.sqrt(2 - 2 * centres @ shapes.T + _CLOSEST**2)
         return weights / weights.sum(axis=1, keepdims=True)
 
     def endmembers(self, directions: Array, width: float | None = None) -> Array:
