@@ -3,7 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from xunmix.errors import UnmixError
 
 VOLUMES = ("simplex", "subspace", "parallelepiped", "logdet")
+MIXINGS = ("auto", "linear", "intimate")
+HIGHEST_BASELINE = 12
 Auto = Literal["auto"]
 
 
@@ -46,6 +48,13 @@ class Model:
         Strength of the prior that neighbouring pixels have like abundances. 0 is off.
     widen : bool
         Whether intervals allow for correlated pixels and an imperfect model.
+    mixing : {"auto", "linear", "intimate"}
+        "intimate" is for the reflectance of powders, whose single-scattering albedos mix.
+        "auto" takes it where it fits plainly better.
+    geometry : (float, float)
+        The angles of incidence and emission for intimate mixing, in degrees from the normal.
+    baseline : "auto", int or None
+        The degree of a polynomial that is free in each pixel. "auto" takes one where it is plain.
 
     Examples
     --------
@@ -63,6 +72,9 @@ class Model:
     weight: Auto | float = "auto"
     spatial: Auto | float = 0
     widen: bool = True
+    mixing: str = "auto"
+    geometry: tuple[float, float] = (30.0, 0.0)
+    baseline: Auto | int | None = "auto"
 
     def __post_init__(self) -> None:
         for name in ("brightness", "faces", "scatter", "weight", "spatial"):
@@ -75,6 +87,8 @@ class Model:
             elif name == "widen" or not _is_auto(value):
                 choices = "True or False" if name == "widen" else '"auto", True or False'
                 raise UnmixError(f"{name}={value!r}: use {choices}.")
+        _check_mixing(self.mixing, self.baseline)
+        object.__setattr__(self, "geometry", _angles(self.geometry))
         if self.volume not in (None, *VOLUMES):
             raise UnmixError(f"volume={self.volume!r} is unknown. Choose from {VOLUMES}.")
         terms = (self.brightness, self.faces, self.scatter, self.band_noise, self.tails)
@@ -111,7 +125,8 @@ class Model:
         """
         if volume is None:
             raise UnmixError(f"volume=None is unknown. Choose from {VOLUMES}, with weight=0.")
-        return cls(0, 0, 0, False, math.inf, nonnegative, volume, weight, widen=False)
+        terms = 0, 0, 0, False, math.inf
+        return cls(*terms, nonnegative, volume, weight, widen=False, mixing="linear", baseline=None)
 
     @property
     def is_classic(self) -> bool:
@@ -130,6 +145,27 @@ class Model:
 
 def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+def _check_mixing(mixing: object, baseline: object) -> None:
+    if not isinstance(mixing, str) or mixing not in MIXINGS:
+        raise UnmixError(f"mixing={mixing!r} is unknown. Choose from {MIXINGS}.")
+    is_whole = isinstance(baseline, Integral) and not isinstance(baseline, bool)
+    is_degree = is_whole and baseline in range(HIGHEST_BASELINE + 1)
+    if not (baseline is None or _is_auto(baseline) or is_degree):
+        raise UnmixError(
+            f'baseline={baseline!r}: use "auto", None, or a degree from 0 to {HIGHEST_BASELINE}.'
+        )
+
+
+def _angles(geometry: object) -> tuple[float, ...]:
+    angles = list(geometry) if isinstance(geometry, tuple | list | np.ndarray) else []
+    if len(angles) != 2 or not all(isinstance(a, Real) and abs(float(a)) < 90 for a in angles):
+        raise UnmixError(
+            f"geometry={geometry!r}: give the angles of incidence and emission, in degrees from "
+            "the normal and below 90, such as (30, 0)."
+        )
+    return tuple(map(float, angles))
 
 
 def _check_number(name: str, value: object, least: float, finite: bool) -> None:

@@ -38,6 +38,7 @@ VARIABLES = {
     "abundances_sd": Variable(_MAPS, "standard deviation of the fractions"),
     "abundances_lower": Variable(_MAPS, "lower interval bound of the fractions"),
     "abundances_upper": Variable(_MAPS, "upper interval bound of the fractions"),
+    "abundances_rival": Variable(_MAPS, "fractions under a mixing law that is not ruled out"),
     "presence": Variable(_MAPS, "probability that the fraction is above zero"),
     "rmse": Variable((PIXELS,), "root mean square residual over the used bands", True),
     "brightness": Variable((PIXELS,), "brightness relative to the mix of endmembers"),

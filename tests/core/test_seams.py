@@ -99,7 +99,8 @@ def test_known_spectra(mixing, clean, constraint):
     result = known(cube, mixing, constraint=constraint)
     check_fit(result, cube, clean, 0.002)
     assert np.array_equal(result.endmembers, SPECTRA)
-    assert rms(cube.unmix.abundances(SPECTRA).rmse) > 10 * NOISE  # plain mixing does not fit
+    plain = cube.unmix.abundances(SPECTRA, mixing="linear", baseline=None)
+    assert rms(plain.rmse) > 10 * NOISE  # plain mixing does not fit
     if mixing.nuisance:
         assert rms(result.nuisance.values.T - WEIGHTS) < 0.005
 

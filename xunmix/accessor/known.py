@@ -6,9 +6,11 @@ import xarray as xr
 
 from xunmix.accessor.base import Methods
 from xunmix.calls.abundances import abundances
+from xunmix.calls.mixing import mixing_of
 from xunmix.calls.options import AbundanceOptions
 from xunmix.cube.pick import Variables
 from xunmix.cube.source import Source
+from xunmix.model import Auto, Model
 
 
 class KnownMethods(Methods):
@@ -19,6 +21,9 @@ class KnownMethods(Methods):
         by: str | None = None,
         sparse: bool | None = None,
         constraint: str | None = "auto",
+        mixing: str = "auto",
+        geometry: tuple[float, float] = (30.0, 0.0),
+        baseline: Auto | int | None = "auto",
         spatial: float | str | None = None,
         uncertainty: bool | None = None,
         shade: bool | None = None,
@@ -46,6 +51,14 @@ class KnownMethods(Methods):
             "full" is non-negative with a sum of one, and "scaled" is the same with a free
             brightness. "auto" takes "scaled" where the pixels call for it and no spectrum is
             shade. Under "auto" a result keeps its own model, but for that.
+        mixing : {"auto", "linear", "intimate"}
+            "intimate" is for the reflectance of powders. "auto" takes it where it fits plainly
+            better, and keeps an earlier result's law.
+        geometry : (float, float)
+            The angles of incidence and emission for intimate mixing, in degrees from the normal.
+        baseline : "auto", int or None
+            The degree of a polynomial that is free in each pixel. "auto" takes one where it is
+            plain, and keeps an earlier result's.
         spatial : "auto" or float, optional
             Strength of the prior that neighbouring pixels have like abundances. By default it is
             off, or as an earlier result had it.
@@ -85,5 +98,8 @@ class KnownMethods(Methods):
         if interval is None:
             earlier = endmembers.attrs if isinstance(endmembers, xr.Dataset) else {}
             interval = earlier.get("interval", 0.9)
-        options = AbundanceOptions(constraint, uncertainty, interval, noise, scale, seed, spatial)
+        asked = mixing_of(Model(mixing=mixing, geometry=geometry, baseline=baseline))
+        options = AbundanceOptions(
+            constraint, uncertainty, interval, noise, scale, seed, spatial, asked
+        )
         return abundances(Source.of(self._obj, variable), endmembers, options, by, sparse, shade)

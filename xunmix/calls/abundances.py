@@ -11,6 +11,7 @@ from xunmix.calls.brightness import was_chosen
 from xunmix.calls.options import AbundanceOptions
 from xunmix.calls.spatial_prior import check_spatial, has_images
 from xunmix.core.mixing.constraints import FULL
+from xunmix.core.mixing.space import Mixing
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
 from xunmix.result.adjusted import adjusted_like, unadjusted
@@ -32,13 +33,20 @@ def abundances(
     is_result = isinstance(spectra, xr.Dataset) and {"endmembers", "band_used"} <= {*spectra}
     spectra = intact(spectra) if is_result else spectra
     keeps_model = is_result and options.is_auto and options.noise is None
-    if keeps_model and options.mixing.is_plain and by is None and not sparse:
+    if keeps_model and _keeps_mixing(options.mixing, spectra) and by is None and not sparse:
         result = _apply(source, unadjusted(spectra), options, sparse)
         result = adjusted_like(result, spectra, options.interval)
     else:
         result = _unmix(source, spectra, options, by, sparse)
     shade = keeps_model and "shade" in spectra if shade is None else arguments.flag("shade", shade)
     return with_shade(result) if shade else result
+
+
+def _keeps_mixing(mixing: Mixing, result: xr.Dataset) -> bool:
+    """Whether the call asks for no other law or baseline than the result's."""
+    keeps_law = mixing.candidate is not None or "mixing_law" not in result.attrs
+    keeps_baseline = mixing.seeks_baseline or "nuisance_basis" not in result
+    return mixing.is_plain and keeps_law and keeps_baseline
 
 
 def _apply(

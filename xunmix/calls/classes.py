@@ -16,6 +16,7 @@ from xunmix.calls.large_library import (
     prepare_library,
 )
 from xunmix.calls.mending import learn_mender
+from xunmix.calls.mixing import choose_law
 from xunmix.calls.options import AbundanceOptions
 from xunmix.core.library.class_field import ClassField, learn_field, split
 from xunmix.core.library.class_maps import (
@@ -28,17 +29,20 @@ from xunmix.core.library.class_maps import (
 )
 from xunmix.core.library.complete import BestMix
 from xunmix.core.library.incomplete import MixtureModel
-from xunmix.core.library.problem import Library
+from xunmix.core.library.problem import Library, band_weights
 from xunmix.core.maps import MapKernel
+from xunmix.core.maps.linearised import LinearisedClassMaps, kernel_bands
 from xunmix.core.maps.mended_maps import MendedMaps
 from xunmix.core.maps.mending import PixelModel
 from xunmix.core.mixing.constraints import SCALED, Constraint
+from xunmix.core.mixing.laws import LINEAR, MixingLaw, in_units, law_from_json, law_to_json
+from xunmix.core.mixing.space import LinearSpace
 from xunmix.core.numerics.blas import one_blas_thread
 from xunmix.core.numerics.jit import Array, compilation_notice
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
 from xunmix.result.build import assemble, make_maps, split_layers
-from xunmix.result.parameters import stored_constraint
+from xunmix.result.parameters import stored_constraint, stored_law
 from xunmix.spectra.align import Aligned
 from xunmix.tiles.apply import map_pixels
 from xunmix.tiles.overlap import map_images
@@ -57,27 +61,46 @@ def by_class(source: Source, aligned: Aligned, options: AbundanceOptions, by: ob
     grouping = group_spectra(aligned, by)
     known, library, noise_sd = prepare_library(source, aligned, options, constraint, _PIXELS)
     pixels, labels = known.sample.values[known.sample.n_rare :], grouping.labels
+    law, notes = _choose_law(known, options)
+    linear, slope = library, law.slope(LinearSpace(law).even_mix(library.spectra))
+    if law != LINEAR:
+        pixels = law.to_linear(pixels)
+        weight = library.weight / slope if noise_sd else band_weights(pixels)
+        linear = Library(law.to_linear(library.spectra), weight)
     with compilation_notice(), one_blas_thread():
-        fit = fit_classes(library, labels, pixels, constraint, bool(noise_sd), options.seed)
+        fit = fit_classes(linear, labels, pixels, constraint, bool(noise_sd), options.seed)
     membership = np.eye(len(grouping.names), dtype=bool)[labels]
     mean, sd = class_spectra(library.spectra, membership, fit.usage)
     values: dict[str, Any] = {"endmembers": mean, "endmembers_sd": sd}
     values |= {"shared_error": fit.shared_error, "shared_floor": fit.shared_floor}
     values |= {"library_spectra": library.spectra, "library_class": membership}
-    values |= {"library_weight": library.weight}
+    values |= {"library_weight": linear.weight}
     uncertain = options.uncertainty is None or bool(options.uncertainty)
-    notes = [*known.notes, *grouping.notes(uncertain)]
+    notes = [*known.notes, *notes, *grouping.notes(uncertain)]
     if isinstance(fit.model, BestMix):
         values["class_errors"] = fit.model.errors
         notes.append("The library's own spectra explain the scene, so each pixel has its best mix.")
     else:
         values |= zip(_MIXTURE_VARIABLES, fit.model, strict=True)
     attrs = library_attrs(known, constraint, options) | {"by": str(grouping.column)}
+    attrs |= {} if law == LINEAR else {"mixing_law": law_to_json(law)}
     classes = replace(aligned, names=grouping.names, coords=grouping.coords(aligned))
     known = known._replace(aligned=classes, notes=notes)
     return _result(
         source, known, values, constraint, replace(options, uncertainty=uncertain), attrs
     )
+
+
+def _choose_law(known: Known, options: AbundanceOptions) -> tuple[MixingLaw, list[str]]:
+    """Class intervals cannot span two laws, so an open choice needs decisive evidence."""
+    if options.mixing.nuisance:
+        raise UnmixError("by= takes no baseline. Leave baseline= out, or unmix derivatives.")
+    mixing = choose_law(options.mixing, known.sample, known.spectra)
+    if mixing.rival is None:
+        return mixing.law, list(mixing.notes)
+    return LINEAR, [
+        'The mixtures bend away from linear mixing. For powders, pass mixing="intimate".'
+    ]
 
 
 def apply_classes(source: Source, result: xr.Dataset, options: AbundanceOptions) -> xr.Dataset:
@@ -98,6 +121,10 @@ def apply_classes(source: Source, result: xr.Dataset, options: AbundanceOptions)
     uncertain = "abundances_sd" in result if options.uncertainty is None else options.uncertainty
     constraint = stored_constraint(result, SCALED)
     attrs = library_attrs(known, constraint, options) | {"by": result.attrs["by"]}
+    if "mixing_law" in result.attrs:
+        attrs["mixing_law"] = law_to_json(in_units(stored_law(result), known.factor))
+        if "mixture_axes" in values:  # They are albedos, whatever the cube's units.
+            values["mixture_axes"] = values["mixture_axes"] / known.factor
     return _result(
         source, known, values, constraint, replace(options, uncertainty=uncertain), attrs
     )
@@ -118,15 +145,20 @@ def _result(
     """The maps of the model in ``values``, which is how a result holds it."""
     used, level = known.sample.used, options.interval if options.uncertainty else None
     intervals = Intervals(options.interval, values["shared_error"], float(values["shared_floor"]))
-    kernel = _kernel(values, constraint, intervals if level else None, used, source.nodata)
+    space = LinearSpace(law_from_json(attrs["mixing_law"]) if "mixing_law" in attrs else LINEAR)
+    linear = values | {"library_spectra": space.coordinates(values["library_spectra"])}
+
+    def on_cube(intervals: Intervals | None) -> MapKernel:
+        inner = _kernel(linear, constraint, intervals, *kernel_bands(space, used, source.nodata))
+        return inner if space.is_plain else LinearisedClassMaps(inner, space, used, source.nodata)
+
+    kernel = on_cube(intervals if level else None)
     model = PixelModel.of_library(values["library_spectra"], values["library_weight"])
     mender, learned = learn_mender(source, known.sample, kernel, model)
     kernel, values = MendedMaps(kernel, mender), values | learned
     if options.spatial:
         given_library = intervals._replace(shared=0 * intervals.shared, floor=0.0)
-        posterior = MendedMaps(
-            _kernel(values, constraint, given_library, used, source.nodata), mender
-        )
+        posterior = MendedMaps(on_cube(given_library), mender)
         values |= _spatial_maps(source, posterior, kernel, values, options.spatial, intervals)
     else:
         values |= make_maps(source, kernel)

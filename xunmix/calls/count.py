@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from xunmix import arguments
+from xunmix.calls.mixing import choose_baseline, choose_law, linear_space, mixing_of
 from xunmix.core.fit.methods import DefaultMethod
 from xunmix.core.fit.model_order import Count, count_materials, most_endmembers
 from xunmix.core.noise.screening import screen
@@ -15,7 +16,9 @@ from xunmix.model import Model
 
 def count(source: Source, seed: int) -> xr.Dataset:
     sample = source.sample(DefaultMethod.n_pixels, arguments.whole_number("seed", seed, 0), 2)
-    found = count_in(sample, Model())
+    mixing = choose_law(choose_baseline(source, mixing_of(Model()), sample, None), sample, None)
+    space, sample = linear_space(source, mixing, sample)
+    found = count_in(sample._replace(values=space.coordinates(sample.values)), Model())
     rows = {
         "n_endmembers": ((), found.n_endmembers, "number of materials"),
         "n_endmembers_lower": ((), found.fewest, "fewest materials that are plausible"),
@@ -32,7 +35,8 @@ def count(source: Source, seed: int) -> xr.Dataset:
     return xr.Dataset(
         {name: (dims, data, {"long_name": text}) for name, (dims, data, text) in rows.items()},
         {"k": np.arange(len(found.residual)) + 1},
-        {"method": "count", "seed": int(seed), "n_fit_pixels": len(sample.values)},
+        {"method": "count", "seed": int(seed), "n_fit_pixels": len(sample.values)}
+        | ({"notes": "\n".join(mixing.notes)} if mixing.notes else {}),
     )
 
 

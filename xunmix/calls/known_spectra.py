@@ -16,15 +16,22 @@ from xunmix.calls.brightness import (
 from xunmix.calls.given_noise import given_noise
 from xunmix.calls.maps import maps_of
 from xunmix.calls.mending import with_stored
-from xunmix.calls.mixing import given_coordinates, linear_space
+from xunmix.calls.mixing import (
+    choose_baseline,
+    choose_law,
+    given_coordinates,
+    linear_space,
+    without_baseline,
+)
 from xunmix.calls.options import AbundanceOptions
 from xunmix.core.fit.known_endmembers import dependent_spectra, learn_around, shared_error
 from xunmix.core.fit.unexplained_bands import unexplained_bands
 from xunmix.core.fit_check.misfits import Reference
 from xunmix.core.fit_check.pvalues import FALSE_ALARM_RATE
+from xunmix.core.mixing.baselines import Polynomial
 from xunmix.core.mixing.constraints import FULL, SCALED, Constraint
 from xunmix.core.mixing.parameters import FittedModel
-from xunmix.core.mixing.space import LinearSpace
+from xunmix.core.mixing.space import LinearSpace, Mixing
 from xunmix.core.numerics.jit import Array
 from xunmix.cube.source import Sample, Source
 from xunmix.errors import UnmixError
@@ -43,6 +50,7 @@ from xunmix.spectra.align import Aligned, endmember_coords, library_scale
 MOST_KNOWN = 64
 _NOISE_PIXELS = 4096
 _OF_TOTALS = ("correlated_pixels", "shared_error", "shared_floor")
+_PLAIN = Mixing()
 
 
 class Known(NamedTuple):
@@ -52,6 +60,7 @@ class Known(NamedTuple):
     sample: Sample
     factor: float
     notes: list[str]
+    mixing: Mixing = _PLAIN
 
     @property
     def spectra(self) -> Array:
@@ -59,7 +68,13 @@ class Known(NamedTuple):
 
 
 def meet_cube(
-    source: Source, aligned: Aligned, scale: float | None, seed: int | None, screen: bool = False
+    source: Source,
+    aligned: Aligned,
+    scale: float | None,
+    seed: int | None,
+    screen: bool = False,
+    mixing: Mixing = _PLAIN,
+    spatial: object = 0,
 ) -> Known:
     """Find the used bands and the units. With a seed from a scan, else from a glance.
 
@@ -73,14 +88,19 @@ def meet_cube(
     else:
         sample = source.sample(_NOISE_PIXELS, seed, k, aligned.covered)
     spectra, pixels = aligned.values[:, sample.used], sample.values[sample.n_rare :]
-    if screen and (bad := unexplained_bands(spectra, pixels)).any():
+    mixing = choose_baseline(source, mixing, sample, spectra, spatial)
+    if screen and not mixing.nuisance and (bad := unexplained_bands(spectra, pixels)).any():
         used = sample.used.copy()
         used[used] = ~bad
         bands = band_list(np.flatnonzero(sample.used)[bad], source)
         notes.append(f"No mix of the spectra explains these bands, which were left out: {bands}.")
         sample = sample._replace(values=sample.values[:, ~bad], used=used)
-    factor, note = library_scale(aligned.values[:, sample.used], sample.values, scale)
-    return Known(aligned, sample, factor, [*notes, *([note] if note else [])])
+    both = without_baseline(source, mixing, sample, aligned.values[:, sample.used], sample.values)
+    factor, note = library_scale(both[0], both[1], scale)
+    mixing = choose_law(mixing, sample, aligned.values[:, sample.used] * factor, spatial)
+    return Known(
+        aligned, sample, factor, [*notes, *([note] if note else []), *mixing.notes], mixing
+    )
 
 
 def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dataset:
@@ -90,8 +110,9 @@ def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dat
     uncertain = bool(options.uncertainty) or options.noise is not None
     noise = given_noise(options.noise, source)
     aligned = replace(aligned, covered=aligned.covered & noise.covered)
-    known = meet_cube(source, aligned, options.scale, options.seed if uncertain else None, True)
-    space, sample = linear_space(source, options.mixing, known.sample)
+    seed = options.seed if uncertain else None
+    known = meet_cube(source, aligned, options.scale, seed, True, options.mixing, options.spatial)
+    space, sample = linear_space(source, known.mixing, known.sample)
     _require_unique_abundances(known, constraint, space)
     used, pixels, spectra = sample.used, sample.values, space.coordinates(known.spectra)
     at = space.even_mix(known.spectra)
@@ -135,7 +156,9 @@ def apply_result(source: Source, result: xr.Dataset, options: AbundanceOptions) 
     aligned = Aligned(endmembers, covered, names, endmember_coords(result["endmembers"]), [])
     if not covered.any():
         raise UnmixError("The result's bands and the cube's do not overlap. Check the wavelengths.")
-    known = meet_cube(source, aligned, options.scale, None)
+    terms = result.sizes.get("nuisance_term")
+    for_units = Mixing(nuisance=Polynomial(terms - 1) if terms else None)
+    known = meet_cube(source, aligned, options.scale, None, mixing=for_units)
     fitted = stored_model(result, spectral, known.sample.used, known.factor)
     _require_unique_abundances(known, fitted.constraint, fitted.space)
     if (

@@ -45,6 +45,7 @@ def sparse(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Da
             f"{name} takes no {'uncertainty' if options.uncertainty else 'spatial'}=. Use by= "
             f"for classes, or unmix without it and then {_SECOND_STEP}."
         )
+    require_plain(options.mixing, "Sparse unmixing")
     known, library, noise_sd = prepare_library(source, aligned, options, constraint, _SPARSE_PIXELS)
 
     def choose(constraint: Constraint) -> tuple[list[int], float]:
@@ -177,7 +178,6 @@ def prepare_library(
     n_pixels: int,
 ) -> tuple[Known, Library, float | None]:
     """The library in the cube's units. The noise of its weighted bands is 1 if given, else None."""
-    require_plain(options.mixing, "Class and sparse unmixing")
     if np.ndim(options.noise) > 1:
         raise UnmixError(
             "Class and sparse unmixing take one noise for each band, not one for each value. "

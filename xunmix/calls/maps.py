@@ -76,6 +76,8 @@ def maps_of(
         values |= make_maps(
             source, MendedMaps(on_cube(kernel), mender), *([] if noise is None else [noise])
         )
+    if space.rival is not None and interval is not None:
+        values |= _spanning_rival(source, fitted, sample, values)
     return {name: each for name, each in values.items() if with_presence or name != "presence"}
 
 
@@ -97,6 +99,23 @@ def _explained(kernel: MapKernel, source: Source, sample: Sample) -> dict[str, f
     if "unexplained" in maps:
         shares["explained_pixels"] = 1 - float(maps["unexplained"][valid].mean())
     return shares
+
+
+def _spanning_rival(
+    source: Source, fitted: FittedModel, sample: Sample, maps: dict[str, Any]
+) -> dict[str, Any]:
+    """The same endmembers' maps under the rival law, and bounds that hold the intervals of both."""
+    space = replace(fitted.space, law=fitted.space.rival or fitted.space.law, rival=None)
+    best = FittedModel.plain(space.coordinates(fitted.endmembers), fitted.constraint, 1.0)
+    best = best.in_cube_units(space, fitted.endmembers)
+    rival = maps_of(source, best, sample, None)["abundances"]
+    shift, constraint = rival - maps["abundances"], fitted.constraint
+    lower = maps["abundances_lower"] + np.minimum(shift, 0)
+    upper = maps["abundances_upper"] + np.maximum(shift, 0)
+    if constraint.nonnegative:
+        lower = np.maximum(lower, 0)
+        upper = np.minimum(upper, 1) if constraint.normalised else upper
+    return {"abundances_rival": rival, "abundances_lower": lower, "abundances_upper": upper}
 
 
 def _check(fitted: FittedModel, reference: Reference, bands: Array) -> FitCheck:

@@ -10,7 +10,13 @@ from xunmix import arguments
 from xunmix.calls.count import count_in, require_room
 from xunmix.calls.given_spectra import GivenSpectra, align_given, check_given, order_and_names
 from xunmix.calls.maps import maps_of
-from xunmix.calls.mixing import given_coordinates, linear_space
+from xunmix.calls.mixing import (
+    choose_baseline,
+    choose_law,
+    given_coordinates,
+    linear_space,
+    mixing_of,
+)
 from xunmix.calls.options import NmfOptions
 from xunmix.calls.spatial_prior import check_spatial
 from xunmix.core.fit.methods import FIT_METHODS, FitMethod, method_for
@@ -92,7 +98,10 @@ def find_endmembers(source: Source, options: NmfOptions) -> Found:
     model, method = options.model, method_for(options.model)
     aligned, covered = align_given(source, options.fixed, options.init)
     sample = source.sample(method.n_pixels, options.seed, options.k or 2, covered)
-    space, sample = linear_space(source, options.mixing, sample)
+    mixing = options.mixing or mixing_of(model)
+    mixing = choose_baseline(source, mixing, sample, None, model.spatial)
+    mixing = choose_law(mixing, sample, options.k, model.spatial)
+    space, sample = linear_space(source, mixing, sample)
     space, linear = (
         space.levelled(sample.values),
         sample._replace(values=space.coordinates(sample.values)),
@@ -111,7 +120,7 @@ def find_endmembers(source: Source, options: NmfOptions) -> Found:
         FitInput(linear.values, k, model, rng, held, first if len(first) else None, options.solver)
     )
     order, names = order_and_names(space.spectra(fit.fitted.endmembers, fixed.values), fixed, start)
-    notes += fit_notes(fit, model, sample, source)
+    notes += [*mixing.notes, *fit_notes(fit, model, sample, source)]
     attrs = {"model": model.to_json(), "seed": int(options.seed), "n_fit_pixels": len(fit.rows)}
     attrs |= fit.attrs | {"input_fingerprint": sample.fingerprint}
     coords, cautions = fixed.padded_coords(k), unsettled_cautions(fit, order, names)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xunmix import arguments
+from xunmix.calls.mixing import mixing_of
 from xunmix.core.mixing.constraints import AUTO, CONSTRAINTS, Constraint
 from xunmix.core.mixing.space import Mixing
 from xunmix.model import Model
@@ -19,7 +20,7 @@ class NmfOptions:
     fixed: Any = None
     seed: int = 0
     solver: str = "newton"
-    mixing: Mixing = field(default_factory=Mixing)
+    mixing: Mixing | None = None  # in place of the model's
 
     def __post_init__(self) -> None:
         if self.k is not None:
@@ -48,7 +49,7 @@ class AbundanceOptions:
     scale: float | None = None
     seed: int = 0
     spatial: float | str | None = None
-    mixing: Mixing = field(default_factory=Mixing)
+    mixing: Mixing = field(default_factory=lambda: mixing_of(Model()))
 
     @property
     def is_auto(self) -> bool:

@@ -16,6 +16,7 @@ from xunmix.plot.labels import legend, plain, with_units
 from xunmix.plot.materials import Colors, materials, with_endmembers
 from xunmix.plot.panels import Target, one_axes
 from xunmix.plot.spectra import BandAxis, endmember_table, interval_words
+from xunmix.result.derived import reconstruct
 from xunmix.spectra.align import on_bands
 from xunmix.spectra.table import as_spectra
 
@@ -41,11 +42,14 @@ def pixel(
         raise UnmixError(f"The pixel at {_words(result, place)} is invalid. Choose another.")
     abundances = fit["abundances"].values
     parts = float(fit.get("brightness", 1.0)) * abundances[:, None] * spectra.values
-    curves = {"model": (parts.sum(axis=0), {"color": "black", "linewidth": 1.1, "zorder": 3})}
+    modelled = parts.sum(axis=0)
+    if "mixing_law" in result.attrs or "nuisance" in result or "abundances_unadjusted" in result:
+        modelled = reconstruct(result.isel(place)).values
+    curves = {"model": (modelled, {"color": "black", "linewidth": 1.1, "zorder": 3})}
     if cube is not None:
         measured = _measured(result, pick_cube(cube), place, spectra)
         curves["measured"] = (measured, {"color": "0.7", "linewidth": 3})
-        curves["residual"] = (measured - parts.sum(axis=0), {"color": "0.45", "linewidth": 0.7})
+        curves["residual"] = (measured - modelled, {"color": "0.45", "linewidth": 0.7})
     axis, ax = BandAxis.of(result, spectra.dims[1]), one_axes(ax, (9, 4.2))
     lines = {name: axis.line(ax, y, label=name, **style) for name, (y, style) in curves.items()}
     for at in np.argsort(-np.abs(abundances))[: min(np.count_nonzero(abundances), _MOST_PARTS)]:

@@ -15,7 +15,7 @@ from xunmix.result.reference import pair_with
 
 _TERMS = ("adjust_matrix", "adjust_error", "adjust_count")
 _MAPS = ("abundances", "abundances_sd", "abundances_lower", "abundances_upper")
-_OUTDATED = ("presence", "abundances_draws")
+_OUTDATED = ("presence", "abundances_rival", "abundances_draws")
 _MOST_REFERENCES = 20_000  # more would take long, and change the fit by a thousandth
 
 

@@ -67,6 +67,7 @@ def assemble(
     coords["endmember"] = xr.Variable("endmember", np.array(names, dtype=object))
     header = {schema.FORMAT_ATTRIBUTE: schema.FORMAT_VERSION, "xunmix_version": __version__}
     header |= {"n_endmembers": len(names), **attrs}
+    header["fraction_kind"] = "cross-section" if "mixing_law" in attrs else "signal"
     header |= {
         "notes": "\n".join([*notes, *value_notes(values)]),
         "warnings": "\n".join(cautions),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import xarray as xr
 
 from xunmix import schema
 from xunmix.core.mixing.constraints import CONSTRAINTS, FULL, SCALED, Constraint
-from xunmix.core.mixing.laws import LINEAR, MixingLaw, law_from_json, law_to_json
+from xunmix.core.mixing.laws import LINEAR, MixingLaw, in_units, law_from_json, law_to_json
 from xunmix.core.mixing.light import LightScaling
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.mixing.prior import AbundancePrior
@@ -55,6 +56,8 @@ def model_variables(fitted: FittedModel, pixels: Array) -> dict[str, Any]:
 def model_attrs(fitted: FittedModel) -> dict[str, str]:
     """A result that names no mixing law is linear."""
     law, attrs = fitted.space.law, {"constraint": fitted.constraint.name}
+    if fitted.space.rival is not None:
+        attrs["rival_law"] = law_to_json(fitted.space.rival)
     return attrs | ({} if law == LINEAR else {"mixing_law": law_to_json(law)})
 
 
@@ -72,10 +75,14 @@ def stored_law(result: xr.Dataset) -> MixingLaw:
     return law_from_json(result.attrs["mixing_law"]) if "mixing_law" in result.attrs else LINEAR
 
 
-def stored_space(result: xr.Dataset, basis: Array | None, used: Array) -> LinearSpace:
+def stored_space(
+    result: xr.Dataset, basis: Array | None, used: Array, factor: float = 1.0
+) -> LinearSpace:
     """The result's mixing law, with its (term, band) nuisance ``basis`` on the used bands."""
-    law = stored_law(result)
-    return LinearSpace(law) if basis is None else LinearSpace(law, basis.compress(used, axis=1))
+    rival = result.attrs.get("rival_law")
+    rival = in_units(law_from_json(rival), factor) if rival else None
+    space = LinearSpace(in_units(stored_law(result), factor), rival=rival)
+    return space if basis is None else replace(space, basis=basis.compress(used, axis=1))
 
 
 def pixel_sample(fitted: FittedModel, pixels: Array) -> Array:
@@ -136,7 +143,7 @@ def stored_model(
         float(result["scatter_sd"]) * factor,
         held.get("noise_patterns"),
         None if draws is None else draws.reshape(1, -1, *held["endmembers"].shape),
-        stored_space(result, spectral.get("nuisance_basis"), used),
+        stored_space(result, spectral.get("nuisance_basis"), used, factor),
         spectral["band_weight"][used] if "band_weight" in spectral else None,
         stored_light_scaling(result),
     )

@@ -14,6 +14,7 @@ from xunmix.core.mixing.prior import AbundancePrior
 from xunmix.core.posterior.bootstrap import NO_CHAINS
 from xunmix.model import Model
 from xunmix.result.intact import intact
+from xunmix.result.parameters import stored_law
 
 _COLUMNS = ("settled", "rhat", "ess", "widening", "match_angle")
 _FITS = {
@@ -97,6 +98,11 @@ def _fit_facts(result: xr.Dataset) -> dict[str, str]:
         facts["explained"] = f"{float(result['explained_signal']):.2%} of the signal"
         if "explained_pixels" in result:
             facts["explained"] += f", {float(result['explained_pixels']):.0%} of the pixels"
+    if "mixing_law" in attrs or "rival_law" in attrs:
+        facts["mixing"] = stored_law(result).name + ", not for certain" * ("rival_law" in attrs)
+    if "nuisance_term" in result.dims:
+        facts["baseline"] = f"degree {result.sizes['nuisance_term'] - 1}"
+    facts["fractions"] = f"of {attrs.get('fraction_kind', 'signal')}"
     facts["bands"] = f"{used.sum()} of {used.size} used"
     if "rmse" in result:
         facts["pixels"] = f"{result['rmse'].size}"

@@ -40,6 +40,10 @@ def totals(result: xr.Dataset, zones: Any, interval: float | None) -> pd.DataFra
     columns = {"share": sums.total}
     if "abundances_sd" in result:
         columns |= _spread(result, sums, level)
+        if "abundances_rival" in result:
+            rival = result[["abundances_rival"]].rename(abundances_rival="abundances")
+            shift = _sums(rival, abundances, parts, xr.DataArray(area[0] if area else 1.0)).total
+            columns |= _spanning(columns, shift - sums.total, sums.weight[:, None])
 
     def on_all_zones(values: Array, blank: float = 0.0) -> Array:
         full = np.full((parts.count, sums.total.shape[1]), blank)
@@ -137,6 +141,15 @@ def _spread(result: xr.Dataset, sums: Sums, level: float) -> dict[str, Array]:
         "share_sd": sd,
         "share_lower": np.maximum(sums.total - reach * sd, 0 if bounded else -np.inf),
         "share_upper": np.minimum(sums.total + reach * sd, most),
+    }
+
+
+def _spanning(columns: dict[str, Array], shift: Array, whole: Array) -> dict[str, Array]:
+    """Bounds that also hold the interval about a rival law's totals, which lie ``shift`` away."""
+    lower, upper = columns["share_lower"], columns["share_upper"]
+    return {
+        "share_lower": np.maximum(lower + np.minimum(shift, 0), np.minimum(lower, 0)),
+        "share_upper": np.minimum(upper + np.maximum(shift, 0), np.maximum(upper, whole)),
     }
 
 

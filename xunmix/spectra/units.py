@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xunmix.core.numerics.linalg import spread_rows
 from xunmix.errors import UnmixError
 
 # The most pixels and spectra that are compared; each pixel costs one non-negative fit.
@@ -119,6 +120,14 @@ def partial_scale(values: np.ndarray, pixels: np.ndarray) -> tuple[float, str | 
     if only_spectra_are_fractions or not 1 < evidence.typical < 1 / _WATER_AGAINST_LAND[0]:
         raise UnmixError(f"{_mismatch(evidence)} First {fix}. {_RADIANCE}")
     return 1.0, f"{_mismatch(evidence)} They were taken for a dark material. If not, {fix}."
+
+
+def white_level(*arrays: np.ndarray) -> float | None:
+    """The value of a reflectance of one in these (n, m) arrays; None if they are no reflectance."""
+    ends = np.array([np.quantile(spread_rows(each, _PIXELS), [0.05, 0.95]) for each in arrays])
+    low, high = ends[:, 0].min(), ends[:, 1].max()
+    white = next((unit for unit in (1.0, 1e2, 1e4) if high <= unit * _WHITE), None)
+    return white if high > 0 and low > -high / 10 else None
 
 
 def _given(scale: float) -> tuple[float, str | None]:

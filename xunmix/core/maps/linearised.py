@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xunmix.core.maps.kernel import Gaps, MapKernel
+from xunmix.core.maps.kernel import Gaps, MapKernel, layer_rows
 from xunmix.core.maps.point import PointMaps
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.mixing.space import LinearSpace
@@ -55,6 +55,15 @@ class LinearisedMaps(Linearised):
         residual = values - self.space.forward(scaled_abundances, self.endmembers, weights)
         layers[k] = np.sqrt(squared_lengths(residual) / values.shape[1])
         return np.concatenate([layers, weights.T], dtype=np.float32)
+
+
+class LinearisedClassMaps(Linearised):
+    """A class kernel does not give its best mix, so the law's slope carries ``rmse`` back."""
+
+    def finish(self, values: Array, layers: Array) -> Array:
+        stretch = squared_lengths(1 / self.space.law.slope(values)) / values.shape[1]
+        layers[layer_rows(self.layers)["rmse"]] *= np.sqrt(stretch)
+        return layers
 
 
 def kernel_bands(

@@ -1,11 +1,14 @@
 """Mixing laws. A new law is a frozen dataclass with these methods, and one row of ``LAWS``."""
 
 import json
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from xunmix.core.mixing import hapke
 from xunmix.core.numerics.jit import Array
 from xunmix.errors import UnmixError
 
@@ -46,8 +49,38 @@ class LinearLaw:
         return np.ones(values.shape)
 
 
-LAWS: dict[str, type[MixingLaw]] = {law.name: law for law in (LinearLaw,)}
+@dataclass(frozen=True)
+class IntimateLaw:
+    """Light passes through many grains, so that their single-scattering albedos mix."""
+
+    name: ClassVar[str] = "intimate"
+    incidence: float = 30.0  # degrees from the surface's normal
+    emission: float = 0.0
+    white: float = 1.0  # the cube's value for a reflectance of one
+
+    def to_linear(self, values: Array) -> Array:
+        return self._through(hapke.albedo, values)
+
+    def from_linear(self, linear: Array) -> Array:
+        return self._through(hapke.reflectance, linear)
+
+    def slope(self, values: Array) -> Array:
+        return self._through(hapke.albedo_slope, values)
+
+    def _through(self, kernel: Callable[..., Array], values: Array) -> Array:
+        i, e = (2 * math.cos(math.radians(angle)) for angle in (self.incidence, self.emission))
+        flat = np.ascontiguousarray(values, float).ravel()
+        out = kernel(flat, i, e, float(self.white)).reshape(values.shape)
+        return out.astype(np.result_type(values.dtype, np.float32), copy=False)
+
+
+LAWS: dict[str, type[MixingLaw]] = {law.name: law for law in (LinearLaw, IntimateLaw)}
 LINEAR = LinearLaw()
+
+
+def in_units(law: MixingLaw, factor: float) -> MixingLaw:
+    """The same law for values that are ``factor`` times as large."""
+    return replace(law, white=law.white * factor) if isinstance(law, IntimateLaw) else law
 
 
 def law_to_json(law: MixingLaw) -> str:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xunmix.core.mixing.laws import LINEAR, MixingLaw
+from xunmix.core.mixing.laws import LINEAR, IntimateLaw, MixingLaw
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import products, sparse_product
 from xunmix.errors import UnmixError
@@ -27,6 +27,10 @@ class Mixing(NamedTuple):
 
     law: MixingLaw = LINEAR
     nuisance: Nuisance | None = None
+    candidate: IntimateLaw | None = None  # a law to take if the pixels show it
+    seeks_baseline: bool = False  # whether to take a baseline if they show one
+    rival: MixingLaw | None = None  # a law that the pixels do not rule out
+    notes: tuple[str, ...] = ()  # on what was chosen
 
     @property
     def is_plain(self) -> bool:
@@ -34,14 +38,14 @@ class Mixing(NamedTuple):
 
     def on_bands(self, positions: Array) -> "LinearSpace":
         if self.nuisance is None:
-            return LinearSpace(self.law)
+            return LinearSpace(self.law, rival=self.rival)
         basis = np.asarray(self.nuisance(positions), float)
         if np.linalg.matrix_rank(basis) < len(basis) or len(basis) >= len(positions):
             raise UnmixError(
-                f"{len(basis)} nuisance terms need more bands that tell them apart than the "
-                f"{len(positions)} in use. Use fewer terms."
+                f"A baseline of {len(basis)} terms needs more bands that tell them apart than the "
+                f"{len(positions)} in use. Lower baseline=."
             )
-        return LinearSpace(self.law, basis)
+        return LinearSpace(self.law, basis, rival=self.rival)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class LinearSpace:
     law: MixingLaw = LINEAR
     basis: Array = field(default_factory=lambda: np.empty((0, 0)))  # (term, band)
     level: Array | float = 0.0  # the part along the terms that ``spectra`` gives every spectrum
+    rival: MixingLaw | None = None  # another law, whose maps the intervals also span
 
     @property
     def is_plain(self) -> bool:

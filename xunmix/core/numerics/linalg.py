@@ -159,3 +159,17 @@ def solve_lower(factor: Array, first: Index, stop: int, rows: Array) -> None:
             for p in range(first, i):
                 rows[i, m] -= factor[i, p] * rows[p, m]
             rows[i, m] *= factor[i, i]
+
+
+def spread_rows(rows: Array, most: int) -> Array:
+    """At most so many of the rows, evenly spaced."""
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+
+
+def leading_rows(matrix: Array, count: int) -> tuple[Array, Array]:
+    """All singular values, and the first right singular vectors as rows, by the smaller Gram."""
+    is_wide = len(matrix) < matrix.shape[1]
+    squares, vectors = np.linalg.eigh(matrix @ matrix.T if is_wide else matrix.T @ matrix)
+    first = vectors[:, ::-1][:, :count]
+    axes = np.linalg.qr(matrix.T @ first)[0] if is_wide else first
+    return np.sqrt(np.maximum(squares[::-1], 0)), axes.T

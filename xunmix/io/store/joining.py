@@ -12,7 +12,7 @@ from xunmix.errors import UnmixError
 from xunmix.schema import VARIABLES
 
 # The attributes that change what the maps mean. The others tell how the model was found.
-_MODEL_ATTRIBUTES = ("constraint", "mixing_law", "interval", "by", "false_alarm_rate")
+_MODEL_ATTRIBUTES = ("constraint", "mixing_law", "rival_law", "interval", "by", "false_alarm_rate")
 # These describe the pixels of a scene, and the archive keeps those of its first write.
 _OF_THE_SCENE: tuple[str, ...] = ("pixel_sample", "usual_rmse", "flat_fill")
 _OF_THE_SCENE += ("band_fill", "band_floor", "band_ceiling")

@@ -1,0 +1,57 @@
+"""Baselines that are free in each pixel."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import xunmix
+from tests.support.laboratory import POSITION, in_order_of, raman, rmse
+from tests.support.scenes import hard_scene
+from xunmix import UnmixError
+from xunmix.core.mixing.baselines import find_baseline
+
+
+@pytest.mark.parametrize("shape", ["offset", "quadratic", "hump", "decay"])
+def test_raman_maps_under_defaults(shape):
+    cube, spectra, truth = raman(baseline=shape)
+    assert cube.unmix.count().n_endmembers == 3
+    assert rmse(cube.unmix.abundances(spectra).abundances, truth) < 0.01
+    assert rmse(in_order_of(cube.unmix.nmf(3), truth).abundances, truth) < 0.02
+
+
+def test_a_baseline_far_above_the_peaks_is_no_other_unit():
+    cube, spectra, truth = raman(height=100, spikes=0)
+    result = cube.unmix.abundances(spectra)
+    assert (result.attrs["scale"], result.unmix.summary().facts["baseline"]) == (1, "degree 2")
+    assert rmse(result.abundances, truth) < 0.01
+    assert float((cube - result.unmix.reconstruct()).std()) == pytest.approx(0.01, rel=0.05)
+    xr.testing.assert_allclose(cube.unmix.abundances(result).abundances, result.abundances)
+
+
+def test_it_can_be_given_or_turned_off():
+    cube, spectra, truth = raman(n=10)
+    assert rmse(cube.unmix.abundances(spectra, baseline=2).abundances, truth) < 0.01
+    with pytest.warns(xunmix.UnmixWarning, match="fit is poor"):
+        assert "nuisance" not in raman().cube.unmix.abundances(spectra, baseline=None, scale=1)
+    for wrong in (True, -1, 2.5, "yes"):
+        with pytest.raises(UnmixError, match="baseline="):
+            cube.unmix.abundances(spectra, baseline=wrong)
+
+
+def test_an_offset_on_smooth_spectra():
+    scene = xunmix.datasets.mixtures(3, snr=50)
+    offsets = np.random.default_rng(0).normal(0, 0.05, (len(scene.cube), 1))
+    result = (scene.cube + offsets).unmix.abundances(scene.endmembers)
+    assert rmse(result.abundances, scene.abundances.values.T) < 0.01
+
+
+@pytest.mark.parametrize("shade", [0, 0.2])
+@pytest.mark.parametrize("shape", ["material", "none"])
+def test_a_smooth_material_is_no_baseline(shape, shade):
+    assert find_baseline(raman(k=4, baseline=shape, shade=shade).pixels, POSITION, None) is None
+
+
+@pytest.mark.parametrize("effects", [(), ("dark", "shade"), ("variation", "coloured")])
+def test_it_stays_off_for_reflectance(effects):
+    case = hard_scene("simulated", 6, "mixed", effects, 0)
+    assert find_baseline(case.pixels, np.arange(60.0), None) is None
