@@ -12,10 +12,12 @@ import numpy as np
 import xarray as xr
 
 from xunmix.cube.bands import standard_band_coords
+from xunmix.cube.named_bands import band_names, is_band_name
 from xunmix.errors import UnmixError
 from xunmix.files import atomic_write, local_output, writing
+from xunmix.io.library.delimited.headings import NAMED
 from xunmix.io.library.delimited.spreadsheet import protect
-from xunmix.io.library.sli import EXACT_NAMES, LABELS
+from xunmix.io.library.sli import BAND_NAMES, EXACT_NAMES, LABELS
 from xunmix.spectra.align import endmember_coords
 from xunmix.spectra.table import as_spectra
 
@@ -57,6 +59,10 @@ def _band_headings(spectra: xr.DataArray) -> list[str]:
     coords = standard_band_coords(spectra, spectra.dims[1])
     axis = coords.get("wavelength", coords.get("wavenumber"))
     if axis is None:
+        if names := band_names(spectra, spectra.dims[1]):
+            return [
+                protect(name if all(map(is_band_name, names)) else NAMED + name) for name in names
+            ]
         return [f"band {number}" for number in range(1, spectra.shape[1] + 1)]
     centres, unit = np.nan_to_num(axis.values).tolist(), axis.attrs["units"]
     if unit == "nm" and min(centres) >= 150:  # bare numbers suit other programs best
@@ -85,6 +91,8 @@ def _header(spectra: xr.DataArray) -> dict[str, object]:
         header["wavelength"] = _braced(map(repr, coords[axis].values.tolist()))
     if "fwhm" in coords:
         header["fwhm"] = _braced(map(repr, coords["fwhm"].values.tolist()))
+    if bands := band_names(spectra, spectra.dims[1]):
+        header[BAND_NAMES] = _encoded(bands)
     if safe != names:
         header[EXACT_NAMES] = _encoded(names)
     if labels := _labels(spectra):

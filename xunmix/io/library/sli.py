@@ -15,6 +15,7 @@ from xunmix.io.library.raw import MOST_VALUES, RawLibrary
 
 # Fields of our own, percent-encoded: ENVI's lists can hold no comma, brace or line break.
 EXACT_NAMES = "spectra exact names"
+BAND_NAMES = "spectra band names"
 LABELS = "spectra labels"
 
 DATA_SUFFIXES = (".sli", ".lib", ".spl", ".esl", ".slb")
@@ -42,6 +43,7 @@ def read_sli(file: LibraryFile) -> RawLibrary:
         envi.header_numbers(header, "wavelength", bands),
         unit_in(envi.header_text(header, "wavelength units")),
         envi.header_numbers(header, "fwhm", bands),
+        band_names=_listed(header, BAND_NAMES, bands) or None,
         declares_missing="data ignore value" in header,
     )
     if envi.header_text(header, "wavelength units").casefold() == "index":

@@ -19,6 +19,8 @@ from xunmix.cube.bands import WAVENUMBER, counts_up, unit_of
 from xunmix.io.library.delimited.numbers import is_number
 from xunmix.io.library.delimited.spreadsheet import unprotect
 
+NAMED = "band: "  # before a name that would not be known for a band's
+
 _BAND_NUMBER = re.compile(r"(bands?|channels?|ch|b)( ?(no|nr|number|index|id))?|index")
 _NAME = re.compile(r"(spectr\w+ |sample |endmember |material )?names?|endmembers?|spectr(um|a)")
 _WEAK_NAME = re.compile(r"(spectr\w+ |sample )?(id|no)|sample|material|mineral|label|file ?(name)?")

@@ -47,6 +47,9 @@ def read_text_table(
     text: str, separator: str, decimal: str | None, spectra_in: Orientation | None
 ) -> RawLibrary:
     grid = _grid(text, separator, decimal)
+    marked = [n for n, cell in enumerate(grid.cells[0]) if cell.startswith(headings.NAMED)]
+    if marked and spectra_in != "columns":
+        return _with_named_bands(grid, marked)
     if axis_heading(grid) is None:
         for way, turned in (("rows", grid), ("columns", grid.transposed())):
             if spectra_in in (way, None) and (columns := _named_band_columns(turned)):
@@ -105,7 +108,7 @@ def _with_named_bands(grid: Grid, columns: list[int]) -> RawLibrary:
     rows = _spectrum_rows(grid, columns)
     labels = [(header[column], grid.cells[rows, column].tolist()) for column in others]
     raw = _with_labels(grid.numbers(rows, columns, grid.decimal), labels)
-    names = [unprotect(header[column]) for column in columns]
+    names = [unprotect(header[column]).removeprefix(headings.NAMED) for column in columns]
     if len(set(names)) < len(names):
         raise UnmixError(f"Two bands have the same name, among {names[:20]}. Remove one.")
     raw.band_names = names
