@@ -1,7 +1,9 @@
 """Powders and Raman maps that are mixed here, and the weighed mixtures of the data folder."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from scipy.optimize import linear_sum_assignment
 
 from tests.support.scenes import DATA, Case
 
@@ -69,8 +71,18 @@ def rmse(abundances, truth):
 
 def in_order_of(result, truth):
     """A blind result with its endmembers paired to the truth's by their maps."""
-    from scipy.optimize import linear_sum_assignment
-
     k = truth.shape[1]
     agreement = np.nan_to_num(np.corrcoef(truth.T, result.abundances.values)[:k, k:])
     return result.isel(endmember=linear_sum_assignment(-agreement)[1])
+
+
+def adjusted_scores(result, truth, repeats):
+    """The median RMSE and mean coverage on true mixtures, adjusted to five others at random."""
+    rng, mixed, scores = np.random.default_rng(0), np.flatnonzero(truth.max(axis=1) < 1), []
+    for _ in range(repeats):
+        given, rest = np.split(rng.permutation(mixed), [5])
+        reference = pd.DataFrame(truth[given], given, result.endmember.values)
+        found, known = result.unmix.adjust(reference).isel(pixel=rest), truth[rest]
+        held = (found.abundances_lower <= known.T) & (found.abundances_upper >= known.T)
+        scores.append([rmse(found.abundances, known), held.mean()])
+    return np.median(scores, axis=0)[0], np.mean(scores, axis=0)[1]

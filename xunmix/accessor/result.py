@@ -9,9 +9,12 @@ from xunmix.accessor.base import Methods
 from xunmix.calls.abundances import abundances
 from xunmix.calls.options import AbundanceOptions
 from xunmix.cube.source import Source
+from xunmix.errors import UnmixError
 from xunmix.result import derived
 from xunmix.result.adjusted import adjust, unadjusted
+from xunmix.result.by_mass import by_mass
 from xunmix.result.change import change
+from xunmix.result.concentrations import calibrated
 from xunmix.result.summary import Summary, summary
 from xunmix.result.totals import totals
 from xunmix.result.validation import validate
@@ -98,16 +101,34 @@ class ResultMethods(Methods):
         """
         return validate(require_result(self._obj), reference)
 
-    def adjust(self, reference: Any, *, interval: float | None = None) -> xr.Dataset:
+    def adjust(
+        self,
+        reference: Any = None,
+        *,
+        kind: str | None = None,
+        units: str | None = None,
+        density: Any = None,
+        grain_size: Any = None,
+        interval: float | None = None,
+    ) -> xr.Dataset:
         """Calibrate the maps, their intervals and the totals to reference fractions.
 
         Fractions stay non-negative and sum to one, and materials that were not measured share
-        what is left. Totals are unbiased if the references were placed at random.
+        what is left. A few weighed samples give one factor for each material. Totals of ground
+        cover are unbiased if the references were placed at random.
 
         Parameters
         ----------
         reference : DataArray, GeoDataFrame, DataFrame or path
             As for :meth:`validate`, with at least three values of each measured material.
+        kind : {"mass", "moles", "volume", "area"}, optional
+            What the reference holds fractions of, for the result to record.
+        units : str, optional
+            The unit of a reference that holds concentrations. The result then gains
+            ``concentrations`` with intervals, and keeps its ``abundances``.
+        density, grain_size : dict or array_like, optional
+            In place of a reference: a value for each material, in any unit, which turns the
+            fractions into those of mass. Either may be left out if it is the same for all.
         interval : float, optional
             The probability within an interval. By default the result's.
 
@@ -123,7 +144,17 @@ class ResultMethods(Methods):
         >>> bool(abs(result.unmix.validate(scene.abundances).bias).max() < 1e-4)
         True
         """
-        return adjust(require_result(self._obj), reference, interval)
+        result, has_grains = (
+            require_result(self._obj),
+            density is not None or grain_size is not None,
+        )
+        if has_grains == (reference is not None):
+            raise UnmixError("adjust takes either a reference, or density= and grain_size=.")
+        if has_grains:
+            return by_mass(result, density, grain_size)
+        if units is not None:
+            return calibrated(result, reference, units, interval)
+        return adjust(result, reference, interval, kind)
 
     def change(self, dim: str = "time", *, interval: float | None = None) -> xr.Dataset:
         """The change of the fractions from each step of ``dim`` to the next.

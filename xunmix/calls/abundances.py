@@ -15,6 +15,8 @@ from xunmix.core.mixing.space import Mixing
 from xunmix.cube.source import Source
 from xunmix.errors import UnmixError
 from xunmix.result.adjusted import adjusted_like, unadjusted
+from xunmix.result.by_mass import by_mass_like
+from xunmix.result.concentrations import calibrated_like
 from xunmix.result.derived import with_shade
 from xunmix.result.intact import intact
 from xunmix.result.parameters import is_fit, stored_constraint
@@ -36,6 +38,7 @@ def abundances(
     if keeps_model and _keeps_mixing(options.mixing, spectra) and by is None and not sparse:
         result = _apply(source, unadjusted(spectra), options, sparse)
         result = adjusted_like(result, spectra, options.interval)
+        result = calibrated_like(by_mass_like(result, spectra), spectra, options.interval)
     else:
         result = _unmix(source, spectra, options, by, sparse)
     shade = keeps_model and "shade" in spectra if shade is None else arguments.flag("shade", shade)

@@ -1,6 +1,6 @@
-"""Adjust abundances to reference values: a linear map, brought back to the simplex.
+"""Adjust abundances to reference values: a factor for each material, a linear map, or both.
 
-The map is a ridge regression that shrinks towards no change. Its offset makes the mean error on
+The factors turn shares of the signal into shares of mass or moles. The map is a ridge regression that shrinks towards no change. Its offset makes the mean error on
 the references zero, so that totals are the model-assisted estimator of survey sampling (Sarndal,
 Swensson and Wretman, 1992). Errors come from cross-validating the whole of that.
 """
@@ -8,6 +8,7 @@ Swensson and Wretman, 1992). Errors come from cross-validating the whole of that
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import least_squares
 from scipy.special import ndtri, stdtrit
 
 from xunmix.core.numerics.jit import Array
@@ -15,41 +16,65 @@ from xunmix.core.numerics.jit import Array
 FEWEST_REFERENCES = 3
 _RIDGES = np.array([1e-4, 1e-3, 1e-2, 0.1, 0.3, 1, 3, 10, 100])
 _FOLDS = 10
+_FACTOR_REFERENCES = 500  # more would not move so few terms
 _OFFSET_STEPS = 40
 # A fraction a errs with a variance proportional to a (1 - a) plus this, as a proportion does.
 _ERROR_AT_ZERO = 0.04
 # A rare material may be in none of the references. Its error is therefore pooled with that of all
 # materials, which counts as this many references.
 _POOLED = 3
+# With fewer references the factors stand alone, since the map's many terms would fit their noise.
+_MANY = 20
+# The second way is taken if its cross-validated squared error is below this share of the first's.
+_CLEAR_GAIN = 0.5
+# An error of this size in one fraction weighs as much as a factor of e, which settles the factor
+# of a material that no reference holds.
+_FACTOR_RIDGE = 0.01
+
+
+class _Way(NamedTuple):
+    factors: bool
+    matrix: bool
+
+
+_BY_FACTORS, _BY_MAP, _BY_BOTH = _Way(True, False), _Way(False, True), _Way(True, True)
 
 
 class Adjustment(NamedTuple):
-    """Other steps, such as a factor for each material, belong in ``apply`` and ``_fit``."""
+    """The factors act first, and the matrix on the shares that they give."""
 
+    factors: Array  # (endmember,)
     matrix: Array  # (endmember, endmember): row i is what a pure pixel of endmember i becomes
     error: Array  # (endmember,): the standard deviation, over ``_error_shape``
     references: Array  # (endmember,): how many; zero for a material that only follows
 
     def apply(self, abundances: Array) -> Array:
         """(..., endmember) values that are non-negative and sum to one."""
-        return _adjusted(_shares(abundances), self.matrix, self.references > 0)
+        return _adjusted(weighted(abundances, self.factors), self.matrix, self.references > 0)
 
     def sd(self, adjusted: Array) -> Array:
         return self.error * _error_shape(adjusted)
 
 
-def learn_adjustment(found: Array, known: Array) -> tuple[Adjustment, Array]:
+def weighted(abundances: Array, factors: Array) -> Array:
+    """(..., endmember) shares, once each material's is multiplied by its factor."""
+    return _shares(_shares(abundances) * factors)
+
+
+def learn_adjustment(found: Array, known: Array, weighed: bool) -> tuple[Adjustment, Array]:
     """From (reference, endmember) values, with NaN in ``known`` where it was not measured.
 
+    ``weighed`` says that the references may be of another kind than the signal's shares.
     Also gives the standard error of each material's mean, over the mean sd of a pixel.
     """
     found, measured = _shares(found), ~np.isnan(known)
     count = measured.sum(axis=0)
-    matrix, held_out = _fit(found, known), np.empty_like(found)
-    folds = np.arange(len(found)) % _FOLDS
-    for fold in np.unique(folds):
-        out = folds == fold
-        held_out[out] = _adjusted(found[out], _fit(found[~out], known[~out]), count > 0)
+    ways = [_BY_FACTORS, _BY_MAP] if len(found) < _MANY else [_BY_MAP, _BY_BOTH]
+    ways = ways if weighed else [_BY_MAP]
+    trials = [_cross_validated(found, known, way) for way in ways]
+    losses = [np.nansum(np.square(each - known)) for each in trials]
+    best = int(losses[-1] < _CLEAR_GAIN * losses[0])
+    held_out, (factors, matrix) = trials[best], _fit_by(found, known, ways[best])
     squares = np.square(np.nan_to_num(held_out - known))
     shapes = _error_shape(held_out)
     scaled = (squares / shapes**2).sum(axis=0)
@@ -63,7 +88,7 @@ def learn_adjustment(found: Array, known: Array) -> tuple[Adjustment, Array]:
     variance = np.where(count > 0, variance, np.square(error * shapes).mean(axis=0))
     worth = np.where(count > 0, count, count[count > 0].min() if (count == 0).sum() == 1 else 1)
     shared = np.sqrt(variance / worth) / np.maximum(error * shapes.mean(axis=0), 1e-12)
-    return Adjustment(matrix, error, count), shared
+    return Adjustment(factors, matrix, error, count), shared
 
 
 def reach_of(level: float, count: Array | None) -> Array:
@@ -73,7 +98,36 @@ def reach_of(level: float, count: Array | None) -> Array:
     return stdtrit(np.where(count > 0, count, max(count.max(), 2)) - 1, 0.5 + level / 2)
 
 
-def _fit(found: Array, known: Array) -> Array:
+def _cross_validated(found: Array, known: Array, way: _Way) -> Array:
+    """Each reference's fractions, as adjusted to the other folds."""
+    held_out, folds = np.empty_like(found), np.arange(len(found)) % _FOLDS
+    measured = np.any(~np.isnan(known), axis=0)
+    for fold in np.unique(folds):
+        out = folds == fold
+        factors, matrix = _fit_by(found[~out], known[~out], way)
+        held_out[out] = _adjusted(weighted(found[out], factors), matrix, measured)
+    return held_out
+
+
+def _fit_by(found: Array, known: Array, way: _Way) -> tuple[Array, Array]:
+    k = found.shape[1]
+    factors = _fit_factors(found, known) if way.factors else np.ones(k)
+    return factors, _fit_matrix(weighted(found, factors), known) if way.matrix else np.eye(k)
+
+
+def _fit_factors(found: Array, known: Array) -> Array:
+    """By least squares in the fractions. Materials that were not measured keep their ratio."""
+    found, known = found[:_FACTOR_REFERENCES], known[:_FACTOR_REFERENCES]
+    measured = np.any(~np.isnan(known), axis=0)
+
+    def errors(logs: Array) -> Array:
+        misses = np.nan_to_num(weighted(found, np.exp(logs * measured)) - known)
+        return np.append(misses, _FACTOR_RIDGE * logs)
+
+    return np.exp(least_squares(errors, np.zeros(found.shape[1]), method="lm").x * measured)
+
+
+def _fit_matrix(found: Array, known: Array) -> Array:
     """The matrix, with the ridge that has the least leave-one-out error."""
     k, measured = found.shape[1], ~np.isnan(known)
     changes, losses = np.zeros((len(_RIDGES), k, k)), np.zeros(len(_RIDGES))

@@ -13,15 +13,19 @@ from xunmix.errors import UnmixError
 from xunmix.result.intact import intact
 from xunmix.result.reference import pair_with
 
-_TERMS = ("adjust_matrix", "adjust_error", "adjust_count")
-_MAPS = ("abundances", "abundances_sd", "abundances_lower", "abundances_upper")
-_OUTDATED = ("presence", "abundances_rival", "abundances_draws")
+_TERMS = ("adjust_factor", "adjust_matrix", "adjust_error", "adjust_count")
+KINDS = ("mass", "moles", "volume", "area")
+MAPS = ("abundances", "abundances_sd", "abundances_lower", "abundances_upper")
+_OUTDATED = ("presence", "abundances_rival", "abundances_draws", "mass_factor")
 _MOST_REFERENCES = 20_000  # more would take long, and change the fit by a thousandth
 
 
-def adjust(result: xr.Dataset, reference: Any, interval: float | None) -> xr.Dataset:
+def adjust(
+    result: xr.Dataset, reference: Any, interval: float | None, kind: str | None
+) -> xr.Dataset:
     result = intact(result, "abundances")
-    _require_whole(result)
+    require_whole(result)
+    kind = "the reference" if kind is None else arguments.one_of("kind", kind, KINDS)
     level = arguments.interval_level(
         result.attrs.get("interval", 0.9) if interval is None else interval
     )
@@ -35,34 +39,38 @@ def adjust(result: xr.Dataset, reference: Any, interval: float | None) -> xr.Dat
         )
     _require_sums(pairs.known)
     rows = np.random.default_rng(0).permutation(len(pairs.known))[:_MOST_REFERENCES]
-    adjustment, shared = learn_adjustment(pairs.maps[source][rows], pairs.known[rows])
+    # Cover on the ground is a share of the signal already, and its totals need the map's offset.
+    is_cover = kind == "area" or "by" in result.attrs or result.rio.crs is not None
+    weighed = kind in KINDS[:3] or not is_cover
+    adjustment, shared = learn_adjustment(pairs.maps[source][rows], pairs.known[rows], weighed)
     terms = dict(zip(_TERMS, adjustment, strict=True))
     terms |= {"adjust_shared": shared}
     if pairs.names != [str(name) for name in result["endmember"].values]:
         result = result.assign_coords(endmember=np.array(pairs.names, object))
     notes = [*pairs.notes, f"The fractions were adjusted to {len(rows)} references."]
-    return _with_terms(result, terms, level, notes)
+    return _with_terms(result, terms, level, notes).assign_attrs(fraction_kind=kind)
 
 
 def unadjusted(result: xr.Dataset) -> xr.Dataset:
     """The model under an adjusted result: it has intervals only if it had them before."""
     if "adjust_matrix" not in result or result.attrs["adjusted_from"] == "posterior":
         return result
-    return result.drop_vars(_MAPS[1:], errors="ignore")
+    return result.drop_vars(MAPS[1:], errors="ignore")
 
 
 def adjusted_like(result: xr.Dataset, earlier: xr.Dataset, level: float) -> xr.Dataset:
     """A fresh result of an ``earlier`` one's model, with that one's adjustment if it has any."""
     if "adjust_matrix" not in earlier:
         return result
-    _require_whole(earlier)
+    require_whole(earlier)
     terms = {
         name: earlier[name].transpose(*schema.VARIABLES[name].dims).values
         for name in (*_TERMS, "adjust_shared")
     }
     # The matrix's rows keep the order in which it was learned, whatever the endmembers' is now.
     terms["adjust_matrix"] = terms["adjust_matrix"][earlier["adjust_row"].values]
-    return _with_terms(result, terms, level, ["The earlier result's adjustment was applied."])
+    result = _with_terms(result, terms, level, ["The earlier result's adjustment was applied."])
+    return result.assign_attrs(fraction_kind=earlier.attrs["fraction_kind"])
 
 
 def _with_terms(
@@ -75,40 +83,40 @@ def _with_terms(
         partial(_maps, Adjustment(*(terms[name] for name in _TERMS)), level),
         whole,
         input_core_dims=[["endmember"]],
-        output_core_dims=[["endmember"]] * len(_MAPS),
+        output_core_dims=[["endmember"]] * len(MAPS),
         dask="parallelized",
-        output_dtypes=[np.float32] * len(_MAPS),
+        output_dtypes=[np.float32] * len(MAPS),
     )
-    named = dict(zip(_MAPS, maps, strict=True)) | {"abundances_unadjusted": found}
+    named = dict(zip(MAPS, maps, strict=True)) | {"abundances_unadjusted": found}
     variables = {
-        name: xr.Variable(found.dims, each.transpose(*found.dims).data, found.attrs | _title(name))
+        name: xr.Variable(found.dims, each.transpose(*found.dims).data, found.attrs | title(name))
         for name, each in named.items()
     }
     for name, values in (terms | {"adjust_row": np.arange(found.sizes["endmember"])}).items():
-        variables[name] = xr.Variable(schema.VARIABLES[name].dims, values, _title(name))
+        variables[name] = xr.Variable(schema.VARIABLES[name].dims, values, title(name))
     attrs = {"interval": level, "adjusted_from": result.attrs.get("adjusted_from", origin)}
     attrs["notes"] = "\n".join([*result.attrs.get("notes", "").splitlines(), *notes])
     return result.drop_vars(_OUTDATED, errors="ignore").assign(variables).assign_attrs(attrs)
 
 
-def _title(name: str) -> dict[str, str]:
+def title(name: str) -> dict[str, str]:
     return {"long_name": schema.VARIABLES[name].description}
 
 
 def _maps(adjustment: Adjustment, level: float, abundances: Array) -> tuple[Array, ...]:
-    """The (..., endmember) values of ``_MAPS``, a strip at a time to bound the memory."""
+    """The (..., endmember) values of ``MAPS``, a strip at a time to bound the memory."""
     flat = abundances.reshape(-1, abundances.shape[-1])
-    out = np.empty((len(_MAPS), *flat.shape), np.float32)
+    out = np.empty((len(MAPS), *flat.shape), np.float32)
     reach = reach_of(level, adjustment.references)
     for first in range(0, len(flat), 16384):
         strip = slice(first, first + 16384)
         mean = adjustment.apply(flat[strip])
         sd = adjustment.sd(mean)
         out[:, strip] = mean, sd, np.maximum(mean - reach * sd, 0), np.minimum(mean + reach * sd, 1)
-    return tuple(out.reshape(len(_MAPS), *abundances.shape))
+    return tuple(out.reshape(len(MAPS), *abundances.shape))
 
 
-def _require_whole(result: xr.Dataset) -> None:
+def require_whole(result: xr.Dataset) -> None:
     k = result.attrs.get("n_endmembers", result.sizes["endmember"])
     if result.sizes["endmember"] != k or k < 2:
         raise UnmixError(
@@ -123,5 +131,6 @@ def _require_sums(known: Array) -> None:
     if abs(typical - 1) > 0.05:
         raise UnmixError(
             f"The reference's fractions sum to {typical:.2f}, and adjusted ones sum to one. Divide "
-            "each reference by its sum, or leave out a material so that it takes the rest."
+            "each reference by its sum, or leave out a material so that it takes the rest. For "
+            "concentrations, pass units=."
         )

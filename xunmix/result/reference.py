@@ -36,7 +36,9 @@ class _Places(NamedTuple):
     weights: sparse.csr_array  # (reference, pixel)
 
 
-def pair_with(result: xr.Dataset, reference: Any, names: list[str]) -> Pairs:
+def pair_with(
+    result: xr.Dataset, reference: Any, names: list[str], fractions: bool = True
+) -> Pairs:
     """The reference beside the named maps, the first of which holds the abundances."""
     if isinstance(reference, str | PathLike):
         reference = _read(Path(reference))
@@ -54,7 +56,9 @@ def pair_with(result: xr.Dataset, reference: Any, names: list[str]) -> Pairs:
         for name, each in zip(names, values, strict=True)
     }
     labelled = not isinstance(reference, pd.DataFrame)
-    known, materials, notes = _by_material(result, places.table[kept], maps[names[0]], labelled)
+    known, materials, notes = _by_material(
+        result, places.table[kept], maps[names[0]], labelled, fractions
+    )
     lost = f"{(~kept).sum()} of {len(kept)} references are not on valid pixels, and were left out."
     rows = ~np.isnan(known).all(axis=1)
     averaged = np.diff(places.weights.indptr)[kept][rows] > 1
@@ -149,7 +153,7 @@ def _of_map(pixel: xr.DataArray, reference: xr.DataArray, names: np.ndarray) -> 
 
 
 def _by_material(
-    result: xr.Dataset, table: pd.DataFrame, abundances: np.ndarray, labelled: bool
+    result: xr.Dataset, table: pd.DataFrame, abundances: np.ndarray, labelled: bool, fractions: bool
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """The (reference, endmember) values, the endmembers' names, and notes.
 
@@ -160,7 +164,8 @@ def _by_material(
     columns = {str(name).strip(): table[name] for name in table}
     folded = {name.casefold(): name for name in columns}
     chosen = [name if name in columns else folded.get(name.casefold()) for name in names]
-    spare = [n for n in columns if n not in chosen and (labelled or _holds_fractions(columns[n]))]
+    fits = _holds_fractions if fractions else pd.api.types.is_numeric_dtype
+    spare = [n for n in columns if n not in chosen and (labelled or fits(columns[n]))]
     free, notes = [j for j, name in enumerate(chosen) if name is None], []
     if "model" in result.attrs and spare and free and (labelled or len(free) == len(names)):
         found = pd.DataFrame(abundances[:, free], table.index)
@@ -177,7 +182,9 @@ def _by_material(
             "alike, with fractions from 0 to 1, and leave out what the result does not map."
         )
     blank = np.full(len(table), np.nan)
-    known = np.column_stack([blank if n is None else _fractions(n, columns[n]) for n in chosen])
+    known = np.column_stack(
+        [blank if n is None else _numbers(n, columns[n], fractions) for n in chosen]
+    )
     notes += [f"The reference's {unknown} name no material, and were left out."] * bool(unknown)
     return known, names, notes
 
@@ -188,14 +195,15 @@ def _holds_fractions(column: pd.Series) -> bool:
     return bool(in_range and len(values))
 
 
-def _fractions(name: str, column: pd.Series) -> np.ndarray:
+def _numbers(name: str, column: pd.Series, fractions: bool) -> np.ndarray:
     try:
         numbers = column.astype(float)
     except (TypeError, ValueError) as error:
         raise UnmixError(f"The reference's {name!r} must hold numbers: {error}.") from None
-    if numbers.notna().any() and not _holds_fractions(numbers):
+    if fractions and numbers.notna().any() and not _holds_fractions(numbers):
         raise UnmixError(
             f"The reference's {name!r} runs from {numbers.min():g} to {numbers.max():g}. Give "
-            "fractions from 0 to 1: divide percentages by 100, and put NaN where it is unknown."
+            "fractions from 0 to 1: divide percentages by 100, and put NaN where it is unknown. "
+            "To adjust to concentrations, pass units=."
         )
     return numbers.to_numpy()

@@ -103,6 +103,8 @@ def _fit_facts(result: xr.Dataset) -> dict[str, str]:
     if "nuisance_term" in result.dims:
         facts["baseline"] = f"degree {result.sizes['nuisance_term'] - 1}"
     facts["fractions"] = f"of {attrs.get('fraction_kind', 'signal')}"
+    if "concentration_units" in attrs:
+        facts["fractions"] += f", and concentrations in {attrs['concentration_units']}"
     facts["bands"] = f"{used.sum()} of {used.size} used"
     if "rmse" in result:
         facts["pixels"] = f"{result['rmse'].size}"
