@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 from xunmix.accessor.base import Methods
 from xunmix.cube.label import exclude_bands, label_cube
 from xunmix.cube.pick import Variables, pick_cube
+from xunmix.cube.prepare import spectral
 from xunmix.cube.prepare.background import remove_background
 from xunmix.cube.prepare.masks import clip_cube, mask_cube
 from xunmix.cube.prepare.radiometry import calibrate_cube, to_absorbance
 from xunmix.result.derived import clip_result
 from xunmix.schema import require_result
+from xunmix.spectra.like import cube_or_spectra, one_spectrum
 
 
 class PrepareMethods(Methods):
@@ -168,6 +170,66 @@ class PrepareMethods(Methods):
             Absorbance, lazy if the input is.
         """
         return to_absorbance(pick_cube(self._obj, variable), floor)
+
+    def derivative(
+        self,
+        order: int = 1,
+        *,
+        window: int = 11,
+        degree: int = 2,
+        like: Any = None,
+        variable: Variables = None,
+    ) -> xr.DataArray:
+        """Savitzky and Golay's derivative of each spectrum, per nm or cm-1. Lazy if the cube is.
+
+        Parameters
+        ----------
+        order : int
+            Of the derivative. 0 only smooths.
+        window : int
+            The odd number of good bands that each polynomial is fitted to.
+        degree : int
+            Of that polynomial.
+        like : DataArray, optional
+            For a library: the cube to whose good bands it is resampled first.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
+        """
+        return spectral.derivative(
+            cube_or_spectra(self._obj, like, variable), order, window, degree
+        )
+
+    def remove_continuum(self, *, like: Any = None, variable: Variables = None) -> xr.DataArray:
+        """Divide each spectrum by its upper convex hull. Lazy if the cube is.
+
+        Parameters
+        ----------
+        like : DataArray, optional
+            For a library: the cube to whose good bands it is resampled first.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
+        """
+        return spectral.remove_continuum(cube_or_spectra(self._obj, like, variable))
+
+    def correct_scatter(
+        self, reference: Any = None, *, like: Any = None, variable: Variables = None
+    ) -> xr.DataArray:
+        """Take an offset and a gain out of each spectrum. Lazy if the cube is.
+
+        Parameters
+        ----------
+        reference : DataArray or array_like, optional
+            The spectrum that each is regressed on, for multiplicative scatter correction. Without
+            one, each gets a mean of 0 and a standard deviation of 1: the standard normal variate.
+        like : DataArray, optional
+            For a library: the cube to whose good bands it is resampled first.
+        variable : str or list of str, optional
+            The cube to take from a Dataset that has several, or the variables that are its bands.
+        """
+        cube = cube_or_spectra(self._obj, like, variable)
+        return spectral.correct_scatter(
+            cube, None if reference is None else one_spectrum(reference, cube)
+        )
 
     def remove_background(
         self,

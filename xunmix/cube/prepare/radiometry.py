@@ -46,7 +46,7 @@ def calibrate_cube(
         )
     gain = _panel(white_reflectance, layout.band, cube.sizes[layout.band]) / span.where(span > 0)
     values = (counts.variable - floor.astype(counts.dtype)) * gain.astype(counts.dtype)
-    return _converted(counts, values, "reflectance")
+    return converted(counts, values, "reflectance")
 
 
 def to_absorbance(cube: xr.DataArray, floor: float | None = None) -> xr.DataArray:
@@ -61,9 +61,7 @@ def to_absorbance(cube: xr.DataArray, floor: float | None = None) -> xr.DataArra
     reflectance = with_nan_for_nodata(cube)
     values = reflectance.variable
     positive = values.where(values > 0) if floor is None else values.clip(min=floor)
-    return _converted(
-        reflectance, -xr.apply_ufunc(np.log10, positive, dask="allowed"), "absorbance"
-    )
+    return converted(reflectance, -xr.apply_ufunc(np.log10, positive, dask="allowed"), "absorbance")
 
 
 def _reference(
@@ -129,7 +127,7 @@ def _per_band(given: Any, band: Hashable, n_bands: int, what: str) -> xr.Variabl
     return xr.Variable((band,), np.broadcast_to(values, n_bands).astype(float))
 
 
-def _converted(cube: xr.DataArray, values: xr.Variable, name: str) -> xr.DataArray:
+def converted(cube: xr.DataArray, values: xr.Variable, name: str) -> xr.DataArray:
     attrs = {key: value for key, value in cube.attrs.items() if key not in _STALE_ATTRS}
     attrs["units"] = "1"
     if isinstance(attrs.get("long_name"), str):
