@@ -46,6 +46,14 @@ def test_the_default_takes_it_for_known_spectra(white):
         assert linear.attrs["fraction_kind"] == "signal"
 
 
+def test_fills_and_values_beyond_black_and_white():
+    cube = CASE.cube.copy()
+    cube[0], cube[1], cube[2, 5], cube[3, 5], cube[4, 5] = 0, np.nan, -9999, -0.001, 1.02
+    result = cube.unmix.abundances(CASE.spectra, mixing="intimate")
+    assert np.flatnonzero(result.rmse.isnull()).tolist() == [0, 1]
+    assert rmse(result.abundances[:, 2:5], CASE.abundances[2:5]) < 0.02
+
+
 def test_the_geometry_matters():
     cube, spectra, truth = powders(geometry=(75, 70))
     right = cube.unmix.abundances(spectra, mixing="intimate", geometry=(75, 70))

@@ -11,9 +11,11 @@ from xunmix.calls.spatial_prior import check_spatial, spatial_maps
 from xunmix.core.fit_check.misfits import Misfits, Reference
 from xunmix.core.fit_check.pvalues import FitCheck
 from xunmix.core.maps import MapKernel, PointMaps, PosteriorMaps, WeightedMaps
+from xunmix.core.maps.intimate import IntimateMaps
 from xunmix.core.maps.linearised import LinearisedMaps, kernel_bands
 from xunmix.core.maps.mended_maps import MendedMaps
 from xunmix.core.maps.mending import PixelModel
+from xunmix.core.mixing.laws import IntimateLaw
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
 from xunmix.cube.source import Sample, Source
@@ -55,7 +57,9 @@ def maps_of(
     bands, fills = kernel_bands(space, used, source.nodata)
 
     def on_cube(kernel: PointMaps) -> MapKernel:
-        return kernel if space.is_plain else LinearisedMaps(kernel, fitted, used, source.nodata)
+        is_quick = isinstance(space.law, IntimateLaw) and not len(space.basis)
+        wrap = IntimateMaps if is_quick else LinearisedMaps
+        return kernel if space.is_plain else wrap(kernel, fitted, used, source.nodata)
 
     best = PointMaps(model, bands, fills)
     mender, learned = learn_mender(source, sample, on_cube(best), PixelModel.of(fitted))

@@ -11,7 +11,7 @@ from xunmix.core.numerics.jit import Array, helper, kernel
 
 # Albedo stops changing as reflectance nears one, so noise there could not be carried. Above this
 # reflectance, and below zero, the curve goes on along its tangent.
-_BRIGHTEST = 0.98
+BRIGHTEST = 0.98
 
 
 @helper
@@ -31,11 +31,11 @@ def _slope(g: float, i: float, e: float) -> float:
 @kernel
 def albedo(values: Array, i: float, e: float, white: float) -> Array:
     out = np.empty_like(values)
-    low, high = _slope(1.0, i, e), _slope(_root(_BRIGHTEST, i, e), i, e)
+    low, high = _slope(1.0, i, e), _slope(_root(BRIGHTEST, i, e), i, e)
     scale = 1 / white
     for n in range(len(values)):
         value = values[n] * scale
-        held = min(max(value, 0.0), _BRIGHTEST)
+        held = min(max(value, 0.0), BRIGHTEST)
         g = _root(held, i, e)
         out[n] = 1 - g * g + (value - held) * (low if value < 0 else high)
     return out
@@ -44,7 +44,7 @@ def albedo(values: Array, i: float, e: float, white: float) -> Array:
 @kernel
 def reflectance(albedos: Array, i: float, e: float, white: float) -> Array:
     out = np.empty_like(albedos)
-    last = _root(_BRIGHTEST, i, e)
+    last = _root(BRIGHTEST, i, e)
     low, high = 1 / _slope(1.0, i, e), 1 / _slope(last, i, e)
     for n in range(len(albedos)):
         value = albedos[n]
@@ -59,6 +59,6 @@ def reflectance(albedos: Array, i: float, e: float, white: float) -> Array:
 def albedo_slope(values: Array, i: float, e: float, white: float) -> Array:
     out = np.empty_like(values)
     for n in range(len(values)):
-        held = min(max(values[n] / white, 0.0), _BRIGHTEST)
+        held = min(max(values[n] / white, 0.0), BRIGHTEST)
         out[n] = _slope(_root(held, i, e), i, e) / white + 0 * values[n]
     return out

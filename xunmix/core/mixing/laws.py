@@ -67,10 +67,13 @@ class IntimateLaw:
     def slope(self, values: Array) -> Array:
         return self._through(hapke.albedo_slope, values)
 
+    @property
+    def doubled_cosines(self) -> list[float]:
+        return [2 * math.cos(math.radians(angle)) for angle in (self.incidence, self.emission)]
+
     def _through(self, kernel: Callable[..., Array], values: Array) -> Array:
-        i, e = (2 * math.cos(math.radians(angle)) for angle in (self.incidence, self.emission))
         flat = np.ascontiguousarray(values, float).ravel()
-        out = kernel(flat, i, e, float(self.white)).reshape(values.shape)
+        out = kernel(flat, *self.doubled_cosines, float(self.white)).reshape(values.shape)
         return out.astype(np.result_type(values.dtype, np.float32), copy=False)
 
 
