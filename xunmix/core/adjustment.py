@@ -1,8 +1,9 @@
 """Adjust abundances to reference values: a factor for each material, a linear map, or both.
 
-The factors turn shares of the signal into shares of mass or moles. The map is a ridge regression that shrinks towards no change. Its offset makes the mean error on
-the references zero, so that totals are the model-assisted estimator of survey sampling (Sarndal,
-Swensson and Wretman, 1992). Errors come from cross-validating the whole of that.
+The factors turn shares of the signal into shares of mass or moles. The map is a ridge regression
+that shrinks towards no change. Its offset makes the mean error on the references zero, so that
+totals are the model-assisted estimator of survey sampling (Sarndal, Swensson and Wretman, 1992).
+Errors come from cross-validating the whole of that.
 """
 
 from typing import NamedTuple
