@@ -83,7 +83,7 @@ def _segments(shape: tuple[int, ...]) -> list[Box]:
     corners = [
         [
             # Starting at a multiple of its extent, a box seldom spans two stored chunks.
-            (length - extent) * (i + 1) // (_SEGMENTS + 1) // extent * extent
+            (length - extent + 1) * (2 * i + 1) // (2 * _SEGMENTS) // extent * extent
             for length, extent in zip(shape, extents, strict=True)
         ]
         for i in range(_SEGMENTS)

@@ -8,12 +8,12 @@ from xunmix.core.maps.kernel import Gaps, MapKernel, layer_rows
 from xunmix.core.maps.mending import Mended, Mender
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import rms
-from xunmix.core.pixels.projection import holds, varies
+from xunmix.core.pixels.second_look import worth_mending
 
 _AT_ONCE = 2**17  # values mended at a time, which should stay in cache
 _LEARNED_PIXELS = 512
-# Under normal noise about one whole pixel in a thousand passes this, and gets a second look.
-_USUAL_QUANTILE, _MARGIN = 0.99, 1.1
+# Under normal noise hardly a whole pixel passes this, and so needs a second look.
+_USUAL_QUANTILE, _MARGIN = 0.99, 1.2
 _LIGHT_TAIL = 1.5  # that quantile over the median, below which a sample holds no spike
 _ROUNDING = 1e-5  # of the values' size: the misfit that float32 can leave
 _FEW_MISSING = 0.05  # share of the bands whose loss does not widen a class's interval
@@ -26,18 +26,28 @@ class MendedMaps:
         self.inner, self.mender, self.strip_pixels = inner, mender, inner.strip_pixels
         self.layers = inner.layers | {"n_bands_used": None}
         self.rows, self.bands = layer_rows(self.layers), np.flatnonzero(mender.used)
-        self.marked = np.flatnonzero(~np.isnan(mender.marks).all(axis=0))
+        self.most_rmse, self.levels = mender.least_spiked_rmse, None
+        if mender.marks.found:
+            self.levels = np.full((3, len(mender.used)), np.nan)
+            self.levels[:, mender.used] = mender.marks
 
     def __call__(self, strip: Array, *others: Array, gaps: Gaps | None = None) -> Array:
-        layers = self.inner(strip, *others)
-        rmse = layers[self.rows["rmse"]][0]
-        layers = np.concatenate([layers, (0 * rmse + len(self.bands))[None]], dtype=np.float32)
+        whole = self.inner(strip, *others)
+        rmse, layers = (
+            whole[self.rows["rmse"]][0],
+            np.empty((len(whole) + 1, whole.shape[1]), np.float32),
+        )
+        layers[:-1], layers[-1] = whole, len(self.bands)
+        if self.levels is None and rmse.max() <= self.most_rmse:
+            return layers
+        layers[-1] += 0 * rmse
         suspects = self.suspects(strip, rmse)
         step = max(_AT_ONCE // len(self.bands), 64)
         for first in range(0, len(suspects), step):
             places = suspects[first : first + step]
             index = np.unravel_index(places, strip.shape[:-1])
-            mended = self.mender(strip[index])
+            if (mended := self.mender(strip[index])) is None:
+                continue
             layers[:, places[mended.lost]] = np.nan
             if len(mended.rows):
                 noise = [each[index][mended.rows] for each in others]
@@ -46,21 +56,13 @@ class MendedMaps:
 
     def suspects(self, strip: Array, rmse: Array) -> Array:
         """The flat places of the pixels that may have a gap, but are not empty."""
-        places = np.flatnonzero(~(rmse <= self.mender.usual_rmse))
-        if len(places):
-            places = places[varies(strip, self.bands, places)]
-        if not len(self.marked):
-            return places
-        found = holds(strip, self.bands[self.marked], np.array(self.mender.marks)[:, self.marked])
-        found[places] = True
-        return np.flatnonzero(found)
+        return worth_mending(strip, self.mender.used, self.levels, ~(rmse <= self.most_rmse))
 
     def whole(self, image: Array) -> Array:
         """(..., band) values with their gaps filled, for what is learned from neighbours."""
         places = self.suspects(image, self.inner(image)[self.rows["rmse"]][0])
-        if not len(places):
+        if (mended := self.mender(image[np.unravel_index(places, image.shape[:-1])])) is None:
             return image
-        mended = self.mender(image[np.unravel_index(places, image.shape[:-1])])
         pixels = image.reshape(-1, image.shape[-1]).astype(float)
         pixels[places[mended.lost]] = np.nan
         pixels[places[mended.rows]] = self.mender.on_all_bands(mended.values)

@@ -17,7 +17,7 @@ from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
 from xunmix.core.numerics.linalg import products, sparse_product, squared_lengths
 from xunmix.core.numerics.pivoting import solve_nonnegative
-from xunmix.core.pixels.completion import Factors, Fit, fit_present, given_zeros
+from xunmix.core.pixels.completion import Factors, Fit, fit_present, given_zeros, least_spike
 from xunmix.core.pixels.marks import Marks
 from xunmix.core.pixels.validity import blank_fills
 
@@ -98,8 +98,8 @@ class Mender:
     marks: Marks = field(repr=False)  # on the used bands
     usual_rmse: float  # that few whole pixels exceed
 
-    def __call__(self, pixels: Array) -> Mended:
-        """For (pixel, band) values as the cube holds them."""
+    def __call__(self, pixels: Array) -> Mended | None:
+        """For (pixel, band) values as the cube holds them. None if all of them are whole."""
         model, k = self.model, self.model.k
         values, sides = self.marks.read(blank_fills(pixels[:, self.used], self.nodata))
         with np.errstate(all="ignore"):
@@ -109,6 +109,8 @@ class Mender:
                 linear[~np.isfinite(linear)] = np.nan
         fit = fit_present(self._factors, linear * self._weight, sides)
         measured = fit.weights == 1
+        if measured.all():
+            return None
         flawed, enough = ~measured.all(axis=1), self._is_enough(fit, measured, sides)
         rows = np.flatnonzero(flawed & enough)
         if len(rows) < len(pixels):
@@ -126,6 +128,11 @@ class Mender:
         )
         lost = np.flatnonzero(flawed & ~enough)
         return Mended(rows, lost, np.where(measured, values, filled), gaps, fit)
+
+    @property
+    def least_spiked_rmse(self) -> float:
+        """A pixel that fits better than this is not searched for spikes."""
+        return self.usual_rmse * max(least_spike(*self.model.rows.shape), 1)
 
     def rmse(self, mended: Mended, maps: dict[str, Array]) -> Array:
         """Over each pixel's measured values, from a kernel's (row, pixel) maps."""

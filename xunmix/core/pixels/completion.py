@@ -62,6 +62,11 @@ def fit_present(factors: Factors, values: Array, sides: Array | int = 0) -> Fit:
     return Fit(mean, cov, values, variance, weights)
 
 
+def least_spike(n_factors: int, n_bands: int) -> float:
+    """The rmse that the least spike that can be found gives a pixel, over ``Factors.misfit``."""
+    return _WILD / math.sqrt(n_bands) if n_bands - n_factors < _FEWEST_SPARE else 0.0
+
+
 @kernel
 def given_zeros(mean: Array, cov: Array, is_zero: Array) -> Array:
     """The (pixel, factor) means, given that the first factors are zero where ``is_zero``."""

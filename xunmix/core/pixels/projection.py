@@ -89,11 +89,11 @@ class Projector:
 
         Each pixel's result is the same to the bit, whatever the strip and its memory layout.
         """
-        strip = _as_compiled(strip)
+        strip = as_compiled(strip)
         count = strip.size // strip.shape[-1]
         scores, left = np.empty((count, len(self.basis))), np.empty(count)
         if count:
-            _project(*_as_runs(strip), self._terms[strip.dtype.type], scores, left)
+            _project(*as_runs(strip), self._terms[strip.dtype.type], scores, left)
         return scores, left
 
     @cached_property
@@ -126,25 +126,13 @@ def strips(block: Array, size: int = STRIP_PIXELS) -> Iterator[tuple[slice, tupl
             start += count
 
 
-def varies(strip: Array, bands: Array, places: Array) -> Array:
-    """Whether the pixels at these flat places have two values that differ, in these bands."""
-    return _varies(*_as_runs(_as_compiled(strip)), bands, places)
-
-
-def holds(strip: Array, bands: Array, levels: Array) -> Array:
-    """Whether each pixel has, in any of these bands, one of that band's three (3, band) levels."""
-    strip = _as_compiled(strip)
-    with np.errstate(over="ignore"):
-        return _holds(*_as_runs(strip), bands, np.ascontiguousarray(levels, strip.dtype))
-
-
-def _as_compiled(strip: Array) -> Array:
+def as_compiled(strip: Array) -> Array:
     """The strip in the smaller of float32 and float64 that holds it exactly."""
     exact_in_float32 = strip.dtype.itemsize <= (4 if strip.dtype.kind == "f" else 2)
     return strip.astype(np.float32 if exact_in_float32 else np.float64, copy=False)
 
 
-def _as_runs(strip: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
+def as_runs(strip: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
     """The strip's memory as one flat array, with its (run, pixel, band) shape and steps in that.
 
     All layouts then share one compiled signature.
@@ -161,39 +149,10 @@ def _as_runs(strip: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
 
 
 @kernel
-def _varies(flat: Array, shape: tuple, steps: tuple, bands: Array, places: Array) -> Array:
-    found = np.zeros(len(places), np.bool_)
-    for i in range(len(places)):
-        at, first = places[i] // shape[1] * steps[0] + places[i] % shape[1] * steps[1], np.nan
-        for band in bands:
-            value = flat[np.uint64(at + band * steps[2])]
-            if value < first or value > first:
-                found[i] = True
-                break
-            first = value if np.isnan(first) else first
-    return found
-
-
-@kernel
-def _holds(flat: Array, shape: tuple, steps: tuple, bands: Array, levels: Array) -> Array:
-    found = np.zeros((shape[0], shape[1]), np.bool_)
-    for run in range(shape[0]):
-        for first in range(0, shape[1], _PACKED):
-            part = found[run, first : first + _PACKED]
-            for m in range(len(bands)):
-                at = run * steps[0] + first * steps[1] + bands[m] * steps[2]
-                a, b, c = levels[0, m], levels[1, m], levels[2, m]
-                for p in range(len(part)):
-                    value = flat[np.uint64(at + p * steps[1])]
-                    part[p] |= (value == a) | (value == b) | (value == c)
-    return found.ravel()
-
-
-@kernel
 def _project(
     flat: Array, shape: tuple, steps: tuple, terms: _Terms, scores: Array, left: Array
 ) -> None:
-    """Fill ``scores`` and ``left`` for the pixels that ``_as_runs`` describes.
+    """Fill ``scores`` and ``left`` for the pixels that ``as_runs`` describes.
 
     Pixels are copied to panels with one pixel in each SIMD lane, so that every layout takes the
     same arithmetic. ``sums`` has a row for each score, then the squared length, minimum and
