@@ -8,7 +8,7 @@ import xarray as xr
 
 import xunmix  # noqa: F401
 
-SIZES = {(6, 3): 1000, (200, 5): 400}  # (bands, spectra): the side of the image
+SIZES = {(6, 3): 1000, (200, 5): 700}  # (bands, spectra): the side of the image
 
 
 def rate(cube: xr.DataArray, known: object) -> float:

@@ -52,7 +52,7 @@ def test_known_spectra_take_a_glance_and_one_pass():
 
 @pytest.mark.parametrize(
     ("rows", "scans"),
-    [(slice(0, 200), 1), (slice(0, 60), 2), (slice(70, 78), 2)],
+    [(slice(0, 200), 1), (slice(0, 45), 2), (slice(70, 78), 2)],
     ids=["half", "beside the glance", "a sliver"],
 )
 def test_mostly_empty_cube(rows, scans):

@@ -6,6 +6,7 @@ import xarray as xr
 from dirty_scenes import NOISE, cube, scene
 from numpy.testing import assert_allclose
 
+import xunmix
 from xunmix.metrics import matched
 
 SCENE = scene()
@@ -91,3 +92,32 @@ def test_a_result_serves_a_darker_scene_and_keeps_its_own(kind):
 def test_a_constraint_that_the_user_chose_stays():
     result = cube(SHADED).unmix.abundances(SCENE.endmembers, constraint="full", uncertainty=True)
     assert cube(SHADED).unmix.abundances(result).attrs["constraint"] == "full"
+
+
+@pytest.mark.parametrize("uncertainty", [False, True])
+def test_a_shadow_that_the_sample_missed_keeps_its_fractions(uncertainty):
+    known = scene(side=80)
+    values, shadow = known.values.copy(), np.arange(80)[:, None] == 0
+    result = cube(values).unmix.abundances(known.endmembers, uncertainty=uncertainty)
+    values[0] *= 0.5
+    shaded = cube(values).chunk(y=30).unmix.abundances(result).compute()
+    assert shaded.attrs["constraint"] == "full"
+    assert known.error(shaded, shadow) < 0.006
+    assert_allclose(shaded.abundances[:, 1:], result.abundances[:, 1:], atol=1e-6)
+
+
+def test_the_second_of_two_dates_is_seen_to_be_darker():
+    series = xr.concat([cube(SCENE.values), cube(0.6 * SCENE.values)], "time")
+    brightness = series.unmix.abundances(SCENE.endmembers).brightness
+    assert_allclose(brightness.mean(("y", "x")), [1, 0.6], atol=0.01)
+
+
+def test_a_darker_date_joins_an_archive(tmp_path):
+    first = cube(SCENE.values).assign_coords(time=1).unmix.nmf(4)
+    first.unmix.to_zarr(tmp_path / "a.zarr", append_dim="time")
+    second = cube(0.6 * SCENE.values).assign_coords(time=2).unmix.abundances(first)
+    with pytest.raises(xunmix.UnmixError, match=r"no \['brightness'\].*drop_vars"):
+        second.unmix.to_zarr(tmp_path / "a.zarr", append_dim="time")
+    second.drop_vars("brightness").unmix.to_zarr(tmp_path / "a.zarr", append_dim="time")
+    fractions = xunmix.open_result(tmp_path / "a.zarr").abundances
+    assert_allclose(fractions.sel(time=2), fractions.sel(time=1), atol=0.01)

@@ -28,13 +28,22 @@ def has_shade(names: list[str], spectra: Array) -> bool:
     return is_named or bool(lengths.min() <= _BLACK * lengths.max())
 
 
+def may_be_freed(names: list[str], spectra: Array) -> bool:
+    """Whether a free brightness would leave the fractions of these spectra unique."""
+    return not has_shade(names, spectra) and not len(dependent_spectra(spectra, SCALED))
+
+
+def freed(fitted: FittedModel) -> FittedModel:
+    return replace(fitted, prior=replace(fitted.prior, brightness_sd=math.inf), constraint=SCALED)
+
+
 def needs_free_brightness(
     names: list[str], spectra: Array, pixels: Array, allowed_sd: float = 0.0, caution: float = 1.0
 ) -> bool:
     """For spectra and pixels in coordinates where mixing is linear."""
-    if has_shade(names, spectra) or len(dependent_spectra(spectra, SCALED)):
-        return False
-    return calls_for_free_brightness(spectra, pixels, allowed_sd, caution)
+    return may_be_freed(names, spectra) and calls_for_free_brightness(
+        spectra, pixels, allowed_sd, caution
+    )
 
 
 def was_chosen(result: xr.Dataset) -> bool:
@@ -54,4 +63,4 @@ def for_other_light(fitted: FittedModel, names: list[str], pixels: Array) -> Fit
     spectra = space.coordinates(fitted.endmembers) * weight
     if not len(pixels) or not needs_free_brightness(names, spectra, pixels, allowed, CAUTION):
         return fitted
-    return replace(fitted, prior=replace(fitted.prior, brightness_sd=math.inf), constraint=SCALED)
+    return freed(fitted)

@@ -10,6 +10,7 @@ from xunmix.calls.brightness import (
     AUTO_ATTRS,
     FREED,
     for_other_light,
+    may_be_freed,
     needs_free_brightness,
     was_chosen,
 )
@@ -142,6 +143,7 @@ def plain(source: Source, aligned: Aligned, options: AbundanceOptions) -> xr.Dat
         bool(fitted.prior.face_weight.any()),
         options.spatial or 0,
         pixels=pixels[sample.n_rare :],
+        shadows=options.is_auto and may_be_freed(aligned.names, spectra),
         reference=None if noise.by_band is None else Reference.of_noise(used.sum()),
     )
     attrs = model_attrs(fitted) | (AUTO_ATTRS if options.is_auto else {})
@@ -161,10 +163,9 @@ def apply_result(source: Source, result: xr.Dataset, options: AbundanceOptions) 
     known = meet_cube(source, aligned, options.scale, None, mixing=for_units)
     fitted = stored_model(result, spectral, known.sample.used, known.factor)
     _require_unique_abundances(known, fitted.constraint, fitted.space)
-    if (
-        was_chosen(result)
-        and (lit := for_other_light(fitted, names, known.sample.values)) is not fitted
-    ):
+    is_auto = was_chosen(result)
+    shadows = is_auto and may_be_freed(names, fitted.space.coordinates(fitted.endmembers))
+    if shadows and (lit := for_other_light(fitted, names, known.sample.values)) is not fitted:
         fitted = lit
         known.notes.append(FREED)
     uncertain = "abundances_sd" in result if options.uncertainty is None else options.uncertainty
@@ -174,12 +175,14 @@ def apply_result(source: Source, result: xr.Dataset, options: AbundanceOptions) 
     reference = stored_reference(result, spectral, used, known.factor)
     sample = with_stored(known.sample, result, known.factor)
     values |= maps_of(
-        source, fitted, sample, interval, None, "presence" in result, spatial, reference=reference
-    )
+        source, fitted, sample, interval, None, "presence" in result, spatial,
+        reference=reference, shadows=shadows,
+    )  # fmt: skip
     if uncertain and fitted.draws is not None:
         values["endmembers_draws"] = fitted.draws.astype(np.float32)
     values |= {name: result[name].values for name in _OF_TOTALS if name in result}
-    attrs = {name: result.attrs[name] for name in ("model", *AUTO_ATTRS) if name in result.attrs}
+    attrs = {name: result.attrs[name] for name in ("model",) if name in result.attrs}
+    attrs |= AUTO_ATTRS if is_auto else {}
     return _result(source, known, values, attrs | model_attrs(fitted), interval)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xunmix.calls.brightness import freed
 from xunmix.calls.mending import learn_mender
 from xunmix.calls.mixing import require_plain
 from xunmix.calls.spatial_prior import check_spatial, spatial_maps
@@ -15,6 +16,7 @@ from xunmix.core.maps.intimate import IntimateMaps
 from xunmix.core.maps.linearised import LinearisedMaps, kernel_bands
 from xunmix.core.maps.mended_maps import MendedMaps
 from xunmix.core.maps.mending import PixelModel
+from xunmix.core.maps.shadows import ShadowMaps
 from xunmix.core.mixing.laws import IntimateLaw
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
@@ -38,13 +40,15 @@ def maps_of(
     *,
     pixels: Array | None = None,
     reference: Reference | None = None,
+    shadows: bool = False,
 ) -> dict[str, Any]:
     """Point maps, or posterior maps with a check of fit if an ``interval`` level is given.
 
     The check takes its ``reference`` as given, or learns it from ``pixels``, a uniform sample over
-    the used bands. With neither, it scans the cube for one.
+    the used bands. With neither, it scans the cube for one. With ``shadows``, a pixel may have a
+    free brightness though the model holds it.
     """
-    spatial, space, model = check_spatial(spatial, source), fitted.space, fitted.linearised()
+    spatial, space = check_spatial(spatial, source), fitted.space
     if spatial:
         require_plain(space, "spatial=")
     if spatial and noise is not None:
@@ -55,31 +59,36 @@ def maps_of(
     values: dict[str, Any] = {"nuisance_basis": space.basis} if len(space.basis) else {}
     used = sample.used
     bands, fills = kernel_bands(space, used, source.nodata)
+    if interval is not None and noise is None:
+        reference = reference or scene_reference(source, fitted, used, pixels)
+        values |= reference_variables(reference)
 
-    def on_cube(kernel: PointMaps) -> MapKernel:
+    def bare(fitted: FittedModel, interval: float | None) -> PointMaps:
+        model = fitted.linearised()
+        if interval is None:
+            return PointMaps(model, bands, fills)
+        if noise is not None or reference is None:
+            return WeightedMaps(model, bands, fills, interval)
+        return PosteriorMaps(model, bands, fills, interval, _check(fitted, reference, bands))
+
+    def on_cube(fitted: FittedModel, interval: float | None) -> MapKernel:
+        kernel = bare(fitted, interval)
         is_quick = isinstance(space.law, IntimateLaw) and not len(space.basis)
         wrap = IntimateMaps if is_quick else LinearisedMaps
         return kernel if space.is_plain else wrap(kernel, fitted, used, source.nodata)
 
-    best = PointMaps(model, bands, fills)
-    mender, learned = learn_mender(source, sample, on_cube(best), PixelModel.of(fitted))
+    best = on_cube(fitted, None)
+    mender, learned = learn_mender(source, sample, best, PixelModel.of(fitted))
     values |= learned
-    if interval is None:
-        kernel = best
-    elif noise is not None:
-        kernel = WeightedMaps(model, bands, fills, interval)
-    else:
-        reference = reference or scene_reference(source, fitted, used, pixels)
-        kernel = PosteriorMaps(model, bands, fills, interval, _check(fitted, reference, bands))
-        values |= reference_variables(reference)
-    judge = MendedMaps(on_cube(kernel if noise is None else best), mender)
-    values |= _explained(judge, source, sample)
+    kernel = on_cube(fitted, interval)
+    values |= _explained(MendedMaps(kernel if noise is None else best, mender), source, sample)
     if spatial:
-        values |= spatial_maps(source, kernel, mender, model.noise_sd, spatial)
+        noise_sd = fitted.linearised().noise_sd
+        values |= spatial_maps(source, bare(fitted, interval), mender, noise_sd, spatial)
     else:
-        values |= make_maps(
-            source, MendedMaps(on_cube(kernel), mender), *([] if noise is None else [noise])
-        )
+        if shadows and fitted.constraint.fixed_sum and len(fitted.endmembers) < bands.sum():
+            kernel = ShadowMaps(kernel, on_cube(freed(fitted), interval), mender.usual_rmse)
+        values |= make_maps(source, MendedMaps(kernel, mender), *([] if noise is None else [noise]))
     if space.rival is not None and interval is not None:
         values |= _spanning_rival(source, fitted, sample, values)
     return {name: each for name, each in values.items() if with_presence or name != "presence"}

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xunmix import arguments
+from xunmix.calls.brightness import may_be_freed
 from xunmix.calls.count import count_in, require_room
 from xunmix.calls.given_spectra import GivenSpectra, align_given, check_given, order_and_names
 from xunmix.calls.maps import maps_of
@@ -77,9 +78,10 @@ def blind_result(
     attrs = attrs | ({} if interval is None else {"false_alarm_rate": FALSE_ALARM_RATE})
     values = values | model_variables(fitted, uniform)
     values["settled"] = ~(unsettled.rivalled | unsettled.surplus)[found.order]
+    linear = fitted.space.coordinates(fitted.endmembers)
     values |= maps_of(
         source, fitted, sample, interval, None, found.method.has_presence, model.spatial,
-        pixels=uniform,
+        pixels=uniform, shadows=model.brightness == "auto" and may_be_freed(found.names, linear),
     )  # fmt: skip
     return assemble(
         source,

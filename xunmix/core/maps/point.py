@@ -13,6 +13,8 @@ from xunmix.core.numerics.linalg import affine
 from xunmix.core.numerics.pivoting import solve_nonnegative
 from xunmix.core.pixels.projection import Projector
 
+_FEW_BANDS = 16  # Twice as many such pixels still fit the cache, which halves Python's share.
+
 
 class PointMaps:
     """The best abundances under the constraint, with the residual."""
@@ -34,6 +36,8 @@ class PointMaps:
         basis, centre = self.projector.basis[:, used], self.projector.centre[used]
         self.mix_scores = endmembers @ basis.T / self.projector.unit
         self.centre_scores = basis @ centre / self.projector.unit
+        if len(used) <= _FEW_BANDS:
+            self.strip_pixels *= 2
         self.per_band = self.projector.unit / math.sqrt(endmembers.shape[1])
         self.layers: dict[str, int | None] = {"abundances": len(endmembers), "rmse": None}
         if model.constraint.has_brightness:

@@ -100,6 +100,9 @@ def _require_same_model(old: xr.Dataset, new: xr.Dataset, dim: Hashable) -> None
     differing = [name for name in fixed if not _is_equal(old, new, name)]
     dated = [name for name in differing if name in new.coords and not new[name].ndim]
     differing += [key for key in _MODEL_ATTRIBUTES if old.attrs.get(key) != new.attrs.get(key)]
+    # A darker date frees its own brightness, and its fractions still mean the same.
+    if (new.attrs.get("constraint_choice"), new.attrs.get("constraint")) == ("auto", "scaled"):
+        differing = [name for name in differing if name not in ("constraint", "brightness_sd")]
     if dated and dated == differing:
         raise UnmixError(
             f"The coordinate {dated[0]!r} differs from the archive's, which has one for all "
