@@ -12,9 +12,9 @@ SIZES = {(6, 3): 1000, (200, 5): 700}  # (bands, spectra): the side of the image
 
 
 def rate(cube: xr.DataArray, known: object) -> float:
-    """Millions of pixels a second, at best of five."""
+    """Millions of pixels a second, at best of three."""
     seconds = []
-    for _ in range(5):
+    for _ in range(3):
         start = time.perf_counter()
         cube.unmix.abundances(known)
         seconds.append(time.perf_counter() - start)

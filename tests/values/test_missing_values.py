@@ -49,7 +49,7 @@ def test_a_pixel_with_too_few_bands_is_invalid():
     values = SCENE.values.copy()
     values[0, 0, 2:], values[0, 1], values[0, 2, 6:] = np.nan, np.nan, np.nan
     result = cube(values).unmix.abundances(SCENE.endmembers)
-    assert result.n_invalid_pixels == 2
+    assert result.unmix.summary().facts["pixels"] == "1600, 2 invalid, 1 unmixed from fewer bands"
     assert_array_equal(result.n_bands_used[0, :4], [np.nan, np.nan, 6, 40])
 
 

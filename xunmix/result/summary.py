@@ -111,6 +111,9 @@ def _fit_facts(result: xr.Dataset) -> dict[str, str]:
         invalid = result.get("n_invalid_pixels")
         if invalid is not None and invalid.chunks is None:
             facts["pixels"] += f", {int(invalid)} invalid"
+        counts = result.get("n_bands_used")
+        if counts is not None and counts.chunks is None and (n := int((counts < used.sum()).sum())):
+            facts["pixels"] += f", {n} unmixed from fewer bands"
         if "n_fit_pixels" in attrs:
             facts["pixels"] += f", {attrs['n_fit_pixels']} informed the endmembers"
     if "draw" in result.dims and "chain" in result.dims and attrs.get("stopped") != NO_CHAINS:

@@ -13,6 +13,7 @@ from xunmix.core.numerics.linalg import affine
 from xunmix.core.numerics.pivoting import solve_nonnegative
 from xunmix.core.pixels.projection import Projector
 
+_BATCH = 256
 _FEW_BANDS = 16  # Twice as many such pixels still fit the cache, which halves Python's share.
 
 
@@ -110,23 +111,42 @@ def _write(
     scaled: bool,
     out: Array,
 ) -> None:
-    """Fill the layers of ``PointMaps.finish``. A NaN in ``left`` spreads to all of them."""
+    """Fill the layers of ``PointMaps.finish``. A NaN in ``left`` spreads to all of them.
+
+    Pixels go in batches along the last axis, since loops over a few endmembers are too short for
+    SIMD.
+    """
     k = scaled_abundances.shape[1]
-    columns = mix_scores.T.copy()
-    for n in range(len(scaled_abundances)):
-        energy, total = left[n], 0.0
-        for r in range(len(columns)):
-            residual = scores[n, r] + centre_scores[r]
+    amounts, work = np.empty((k, _BATCH)), np.empty((3, _BATCH))
+    energy, total, residual = work[0], work[1], work[2]
+    for first in range(0, len(left), _BATCH):
+        count, rest = min(_BATCH, len(left) - first), left[first:]
+        batch, observed = scaled_abundances[first:], scores[first:]
+        for p in range(count):
+            energy[p], total[p] = rest[p], 0 * rest[p]
+        for j in range(k):
+            for p in range(count):
+                amounts[j, p] = batch[p, j]
+                total[p] += batch[p, j]
+        for r in range(len(centre_scores)):
+            for p in range(count):
+                residual[p] = observed[p, r] + centre_scores[r]
             for j in range(k):
-                residual -= scaled_abundances[n, j] * columns[r, j]
-            energy += residual * residual
+                score = mix_scores[j, r]
+                for p in range(count):
+                    residual[p] -= amounts[j, p] * score
+            for p in range(count):
+                energy[p] += residual[p] * residual[p]
         for j in range(k):
-            total += scaled_abundances[n, j]
-        blank = 0 * left[n]
-        factor, even = 1.0, 0.0
-        if scaled:  # A pixel whose best mix is black gets equal abundances.
-            factor, even = (1 / total, 0.0) if total > 0 else (0.0, 1 / k)
-            out[k + 1, n] = total + blank
-        for j in range(k):
-            out[j, n] = scaled_abundances[n, j] * factor + even + blank
-        out[k, n] = math.sqrt(energy) * per_band
+            row = out[j, first:]
+            for p in range(count):
+                if not scaled:
+                    row[p] = amounts[j, p] + 0 * total[p]
+                else:  # A pixel whose best mix is black gets equal abundances.
+                    row[p] = 1 / k if total[p] <= 0 else amounts[j, p] / total[p]
+        row = out[k, first:]
+        for p in range(count):
+            row[p] = math.sqrt(energy[p]) * per_band
+        row = out[-1, first:]
+        for p in range(count * scaled):
+            row[p] = total[p]
