@@ -163,3 +163,15 @@ def test_the_spatial_prior_fills_in_for_lost_bands():
 def test_a_cube_with_no_values_is_refused():
     with pytest.raises(xunmix.UnmixError, match="no valid pixels"):
         cube(np.nan * SCENE.values).unmix.nmf(4)
+
+
+@pytest.mark.parametrize("options", [{"baseline": 2}, {"mixing": "intimate"}])
+def test_gaps_are_mended_under_a_baseline_and_under_intimate_mixing(options):
+    whole, holed = (
+        cube(values).unmix.abundances(SCENE.endmembers, uncertainty=True, **options)
+        for values in (SCENE.values, HOLED)
+    )
+    assert holed.n_invalid_pixels == 0
+    assert abs(holed.abundances - whole.abundances).mean() < whole.abundances_sd.mean()
+    assert holed.rmse.mean() == pytest.approx(float(whole.rmse.mean()), rel=0.1)
+    assert holed.unexplained.mean() < whole.unexplained.mean() + 0.02
