@@ -1,8 +1,8 @@
 """Blind unmixing with default settings, beside the peers.
 
-python -m benchmarks.blind named     the real and standard scenes, five seeds, with times
+python -m benchmarks.blind named     two scenes with no pure pixel, five seeds, with times
 python -m benchmarks.blind suite     the wide suite; the peers are slow, so see --cache
-python -m benchmarks.blind count     count() on synthetic and real scenes
+python -m benchmarks.blind count     count() on synthetic scenes
 python -m benchmarks.blind classic   the four volume measures, and the two solvers
 python -m benchmarks.blind hysu      DLR HySU, with its target areas
 """
@@ -27,12 +27,10 @@ from xunmix.model import VOLUMES
 
 def named(options):
     scenes = {
-        "Samson": lambda seed: stored("samson"),
-        "Jasper Ridge": lambda seed: stored("jasper"),
         "No pure pixel": lambda seed: simulated(max_abundance=0.8, seed=seed),
         "misicnet_sim1": lambda seed: stored("misicnet_sim1", 30, seed),
     }
-    stored("samson").cube.unmix(3)  # compiles
+    simulated().cube.unmix(3)  # compiles
     print("| Scene | Method | Angle, worst of five | RMSE, worst | CPU seconds, median |")
     for name, make in scenes.items():
         rows = {"nmf": [], "sample": []}
@@ -41,12 +39,11 @@ def named(options):
             for method, row in rows.items():
                 fit = getattr(case.cube.unmix, method)
                 result, seconds = timed(fit, len(case.spectra), seed=seed)
-                by_peak = name in ("Samson", "Jasper Ridge")
-                row.append((angle(result, case), rmse(result, case, by_peak), seconds))
+                row.append((angle(result, case), rmse(result, case, by_peak=False), seconds))
         for method, row in rows.items():
             (worst, error, _), seconds = np.max(row, axis=0), np.median(row, axis=0)[2]
             print(f"| {name} | {method} | {worst:.2f} | {error:.3f} | {seconds:.2f} |")
-        pixels = unit_length(case.pixels) if by_peak else case.pixels
+        pixels = case.pixels
         runs = [timed(archetypes, pixels, len(case.spectra), start) for start in ARCHETYPE_STARTS]
         best, seconds = min((angle(found, case), seconds) for found, seconds in runs)
         print(f"| {name} | SPAMS archetypes | {best:.2f} | | {seconds:.2f} |")
@@ -86,7 +83,6 @@ def count(options):
     print(f"Synthetic, K from 2 to 10 at 30 dB: {exact} of {len(trials)} exact")
     hits = [found(case) == len(case.spectra) for _, case in wide_suite(options.seed)]
     print(f"Wide suite: {sum(hits)} of {len(hits)} exact")
-    print(f"Samson: {found(stored('samson'))}; Jasper Ridge: {found(stored('jasper'))}")
 
 
 def classic(options):
