@@ -175,3 +175,9 @@ def test_gaps_are_mended_under_a_baseline_and_under_intimate_mixing(options):
     assert abs(holed.abundances - whole.abundances).mean() < whole.abundances_sd.mean()
     assert holed.rmse.mean() == pytest.approx(float(whole.rmse.mean()), rel=0.1)
     assert holed.unexplained.mean() < whole.unexplained.mean() + 0.02
+
+
+def test_a_few_spectra_that_mostly_have_a_gap_all_inform_the_fit():
+    values = SCENE.values[:1, :24].copy()
+    values[0, np.arange(20), np.arange(20)] = np.nan
+    assert cube(values).unmix.count().attrs["n_fit_pixels"] == 24

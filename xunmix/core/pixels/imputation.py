@@ -65,10 +65,10 @@ def _over_neighbours(values: Array) -> Array:
 def whole_pixels(values: Array, sides: Array) -> tuple[Array, Array]:
     """The (pixel, band) values of the pixels that can be made whole, and a mask of those."""
     missing = np.isnan(values).mean(axis=1)
-    kept = missing <= MOST_MISSING
-    if kept.sum() < FEWEST_PIXELS and not missing.all():  # too few to learn from
-        return values[missing == 0], missing == 0
-    gappy, full = kept & (missing > _MANY), missing == 0
+    kept, full = missing <= MOST_MISSING, missing == 0
+    if kept.sum() < FEWEST_PIXELS and 2 * full.sum() >= kept.sum():  # too few to learn from
+        return values[full], full
+    gappy = kept & (missing > _MANY)
     if gappy.any() and full.sum() >= max(FEWEST_PIXELS, gappy.sum() / 4):
         kept[gappy] = _are_novel(values[gappy], values[full][:_COMPARED_PIXELS])
     if not kept.all():

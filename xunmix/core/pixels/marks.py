@@ -12,7 +12,7 @@ import numpy as np
 from xunmix.core.numerics.jit import Array
 from xunmix.core.pixels.validity import MOST_MISSING
 
-_FEWEST_LEVELS = 16  # in a band with fewer distinct values, measurements repeat too
+_FEWEST_LEVELS = 32  # with fewer distinct values, measurements repeat and the range is unsure
 _FEWEST_PILED, _FEWEST_APART = 8, 3  # pixels that share a value, beside the others or far from them
 _NEIGHBOURS = 3  # distinct values on each side, whose counts show what chance gives
 # A pile over its fullest neighbour. Within the range there are far more levels to pile by chance.
