@@ -113,8 +113,8 @@ class PosteriorMaps(PointMaps):
             mean += 0 if self.model.light_scaling else gaps.shift
             cov += gaps.cov / gaussians[2][:, None, None]
         layers = self.summary(mean, cov, scores, left)
-        if self.model.scatter and self.model.light_scaling is None:
-            # Scatter within the span is a guess, and a mean would lean on it.
+        if self.model.scatter and self.model.light_scaling is None and self.model.draws is None:
+            # Around known spectra, scatter within the span is a guess, and a mean would lean on it.
             best = self.finish(self.solve(scores), scores, left)
             layers = _around(best, layers[len(best) :])
         if self.check is None:
