@@ -39,6 +39,8 @@ def learn_around(
     if noise_sd is None:
         screened = screen(pixels, model)
         pixels, subspace = screened.pixels, find_subspace(screened, k, model, endmembers)
+        # A variance that few pixels gave is itself in doubt, which widens errors as in a t.
+        subspace = replace(subspace, cap=subspace.cap * len(pixels) / max(len(pixels) - 2, 1))
     else:
         encoder = plain.encoder
         subspace = Subspace(

@@ -86,6 +86,7 @@ class Misfits:
         self.scatter = np.sqrt(sd**2 - 1)[:, None] * basis
         self.weights = np.zeros(len(used), np.float32)
         self.weights[used] = level / noise_sd
+        self.is_white = not np.ptp(noise_sd)  # weighing the strip would then only cost a pass
         weighted = spectra * level
         self.projector = Projector.on(basis, weighted.mean(axis=0), used, (), weighted)
         self.to_standard = self.projector.linear(basis / sd[:, None] / level)
@@ -100,7 +101,7 @@ class Misfits:
     def standard_scores(self, strip: Array) -> tuple[Array, Array, Array]:
         """Scores of unit variance in the span and along the patterns, and the third part."""
         with np.errstate(over="ignore", invalid="ignore"):
-            scores, left = self.projector(strip * self.weights)
+            scores, left = self.projector(strip if self.is_white else strip * self.weights)
         scores[np.isnan(left)] = 0
         scores, rank = affine(scores, *self.to_standard), self.mixes.shape[1]
         return np.ascontiguousarray(scores[:, :rank]), scores[:, rank:], left * self.per_left

@@ -17,7 +17,7 @@ from xunmix.core.posterior.target import Bounds, Target, shape_prior
 from xunmix.model import Model
 
 _WIDTH = 10.0  # of the base prior, over the largest score
-_CHAIN_WORK = 16384  # pixels times endmembers
+_CHAIN_WORK = 12288  # pixels times endmembers
 _FEWEST_EACH = 200  # pixels for each material; no more where the model's own error outweighs theirs
 _AXES_ERROR = 0.5  # bias that estimated principal axes may bring, in posterior standard deviations
 _CLEAR_OF_ZERO = 0.2  # of an endmember's distance from the centre, band by band
@@ -116,7 +116,7 @@ def default_frame(fit: LikelihoodFit) -> Frame:
             len(problem.fixed),
         )
 
-    if not subspace.has_model_error and not _axes_are_firm(problem, k):
+    if not subspace.has_model_error and not _axes_are_firm(fit.problem, k):
         bounds = (Bounds.on_scores if subspace.nonnegative else Bounds.none)(k, n_bands)
         reference = fit.clipped(full) / noise_sd
         return Frame(

@@ -19,7 +19,7 @@ MOST_RHAT, LEAST_ESS = 1.01, 400
 # Chains that fall short of that may still be precise enough. Their Monte Carlo error, over the
 # reported standard deviation, must then be slight; or small, once they have cost much.
 LOOSE_RHAT, SLIGHT_ERROR, SMALL_ERROR = 1.1, 0.025, 0.1
-_COSTLY = 4.5e6  # pixels times endmembers times sweeps of one chain: about a second
+_COSTLY = 3.5e6  # pixels times endmembers times sweeps of one chain: about a second
 MOST_SWEEPS = 4800  # of each chain, when the run decides its own length
 WARM_UP = 60
 _FIRST_DRAWS, _MORE_DRAWS, _MOST_DRAWS = 300, 100, 600
