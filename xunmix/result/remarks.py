@@ -8,7 +8,7 @@ import numpy as np
 from xunmix.core.fit.point_fit import EndmemberPosterior, PointFit
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.numerics.jit import Array
-from xunmix.core.posterior.run import LEAST_ESS, MOST_RHAT
+from xunmix.core.posterior.run import LEAST_ESS, MOST_RHAT, PRECISE
 from xunmix.cube.bands import standard_band_coords
 from xunmix.cube.source import Sample, Source
 from xunmix.model import Model
@@ -104,6 +104,11 @@ def convergence_cautions(posterior: EndmemberPosterior, asked: int | None) -> li
     if posterior.diagnostics is None:
         return ["The search for the endmembers did not settle, so intervals are rough. Check k."]
     rhat, bulk, tail = posterior.diagnostics
+    if posterior.stopped == PRECISE:
+        return [
+            f"The chains did not converge: R-hat is {rhat.max():.2f}. They differ by little beside "
+            "the model error, so the intervals stand, but endmembers_sampling_sd is rough."
+        ]
     fix = "Raise draws=, or leave it out" if asked else "Check k, or ask for more draws="
     return [
         f"The chains did not converge: R-hat is {rhat.max():.3f} and should be under {MOST_RHAT}; "

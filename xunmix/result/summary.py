@@ -12,6 +12,7 @@ from xunmix import schema
 from xunmix.core.fit.methods import method_for
 from xunmix.core.mixing.prior import AbundancePrior
 from xunmix.core.posterior.bootstrap import NO_CHAINS
+from xunmix.core.posterior.run import PRECISE
 from xunmix.model import Model
 from xunmix.result.intact import intact
 from xunmix.result.parameters import stored_law
@@ -23,7 +24,7 @@ _FITS = {
 }
 
 _RULES = {
-    "precise enough": "precise enough: the chains' own error is small beside the intervals",
+    PRECISE: f"{PRECISE}: the chains' own error is small beside the intervals",
     NO_CHAINS: "independent draws from refits on blocks of the scene; no chains were needed",
 }
 

@@ -22,7 +22,15 @@ from xunmix.core.posterior.frames import (
     sampling_weight,
 )
 from xunmix.core.posterior.model_error import ModelError
-from xunmix.core.posterior.run import MOST_SWEEPS, Run, in_plane, is_precise, passes
+from xunmix.core.posterior.run import (
+    LOOSE_RHAT,
+    MOST_SWEEPS,
+    PRECISE,
+    Run,
+    in_plane,
+    is_precise,
+    passes,
+)
 from xunmix.model import Model
 
 _MOST_WORK = 6e7  # pixels times endmembers times sweeps of one chain, for a run of its own length
@@ -115,7 +123,7 @@ class Draws:
         added = 0 if self._deviations is None else np.square(self._deviations).sum(axis=(0, 2))
         precise = partial(is_precise, share=own / (own + added), is_costly=is_costly)
         is_enough = precise(self._in_plane_diagnostics) and precise(self.diagnostics)
-        return "precise enough" if is_enough else None
+        return PRECISE if is_enough else None
 
 
 def draw_classic(
@@ -165,7 +173,7 @@ def _draw(
         draws.noise_ratio,
         draws.mode,
         draws.diagnostics,
-        rule is not None,
+        rule is not None and bool(draws.diagnostics.rhat.max() < LOOSE_RHAT),
         "draws reached" if request.draws else rule or "sweep limit",
         {"face_weight_draws": draws.face_weight} if frame.target.learn_face_weight else {},
         {"n_sweeps": run.n_sweeps, "n_chain_pixels": len(frame.target.scores)},

@@ -18,7 +18,8 @@ from xunmix.core.posterior.target import Target, Tuning, Unknowns
 MOST_RHAT, LEAST_ESS = 1.01, 400
 # Chains that fall short of that may still be precise enough. Their Monte Carlo error, over the
 # reported standard deviation, must then be slight; or small, once they have cost much.
-LOOSE_RHAT, SLIGHT_ERROR, SMALL_ERROR = 1.1, 0.025, 0.1
+SLIGHT_ERROR, SMALL_ERROR = 0.025, 0.1
+PRECISE, LOOSE_RHAT = "precise enough", 1.1  # past this R-hat they still do not count as converged
 _COSTLY = 3.5e6  # pixels times endmembers times sweeps of one chain: about a second
 MOST_SWEEPS = 4800  # of each chain, when the run decides its own length
 WARM_UP = 60
@@ -140,6 +141,6 @@ def passes(diagnostics: Diagnostics) -> bool:
 
 def is_precise(diagnostics: Diagnostics, share: Array, is_costly: bool) -> bool:
     """``share`` is the chains' part of each endmember's reported variance."""
-    rhat, bulk, tail = diagnostics
+    _, bulk, tail = diagnostics  # chains that disagree have small sample sizes too
     error = np.sqrt(share / np.minimum(bulk, tail)).max()
-    return bool(rhat.max() < LOOSE_RHAT and error < (SMALL_ERROR if is_costly else SLIGHT_ERROR))
+    return bool(error < (SMALL_ERROR if is_costly else SLIGHT_ERROR))
