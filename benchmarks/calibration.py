@@ -29,6 +29,14 @@ def intervals(name):
     print(table.nsmallest(5, "abundances").round(2), flush=True)
 
 
+def large():
+    """Scenes of which the chains see only a part."""
+    sizes = itertools.product((3, 5, 8), (25, 30, 40, 50))
+    sizes = [{"k": k, "snr": snr, "n_pixels": 10000, "n_bands": 80} for k, snr in sizes]
+    table = score_scenes(MODELS["default"], sizes, first_seed=500)
+    print(table.round(2), table.mean(), sep="\n")
+
+
 def faces():
     table = score_face_scenes(itertools.product((2, 3, 4, 6), (25, 35, 45), [600]), 2000)
     print("tenths of ranks", np.histogram(table["rank"], 10, (0, 1))[0] / len(table))
@@ -44,6 +52,6 @@ def streamed():
 
 if __name__ == "__main__":
     tables = {name: partial(intervals, name) for name in MODELS}
-    tables |= {"faces": faces, "streamed": streamed}
+    tables |= {"large": large, "faces": faces, "streamed": streamed}
     for name in sys.argv[1:] or tables:
         tables[name]()

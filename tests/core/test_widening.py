@@ -13,6 +13,7 @@ from xunmix.core.fit.crowding import crowding
 from xunmix.core.noise.correlation import correlated_pixels
 from xunmix.core.posterior.deviations import block_labels, of_rivals
 from xunmix.core.posterior.facet_places import facet_place
+from xunmix.metrics import matched
 
 QUICK = {"draws": 60, "chains": 2}
 pytestmark = pytest.mark.filterwarnings("ignore:The chains did not converge")
@@ -120,7 +121,9 @@ def test_materials_of_several_kinds_are_covered_without_chains(real_data):
     assert result.attrs["stopped"] == "independent draws"
     assert not {"rhat", "ess", "endmembers_mode"} & {*result}
     np.testing.assert_allclose(result.abundances, case.cube.unmix.nmf(4).abundances, atol=1e-4)
-    assert min(coverages(case)[:3]) > 0.7
+    assert min(coverages(case)[:2]) > 0.85
+    totals = matched(result, case.spectra).unmix.totals()  # four values, which err together
+    assert (abs(totals.share - case.abundances.mean(axis=0)) / totals.share_sd).max() < 4
 
 
 @pytest.mark.filterwarnings("ignore:The data do not settle")

@@ -99,10 +99,8 @@ def unsettled_cautions(fit: PointFit, order: Array, names: list[str]) -> list[st
 
 
 def convergence_cautions(posterior: EndmemberPosterior, asked: int | None) -> list[str]:
-    if posterior.converged:
+    if posterior.converged or posterior.diagnostics is None:
         return []
-    if posterior.diagnostics is None:
-        return ["The search for the endmembers did not settle, so intervals are rough. Check k."]
     rhat, bulk, tail = posterior.diagnostics
     if posterior.stopped == PRECISE:
         return [
