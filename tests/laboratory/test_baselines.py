@@ -1,5 +1,7 @@
 """Baselines that are free in each pixel."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -8,7 +10,10 @@ import xunmix
 from tests.support.laboratory import POSITION, in_order_of, raman, rmse
 from tests.support.scenes import hard_scene
 from xunmix import UnmixError
-from xunmix.core.mixing.baselines import find_baseline
+from xunmix.core.mixing.baselines import Polynomial, find_baseline
+from xunmix.core.mixing.constraints import FULL
+from xunmix.core.mixing.parameters import FittedModel
+from xunmix.core.mixing.space import Mixing
 
 
 @pytest.mark.parametrize("shape", ["offset", "quadratic", "hump", "decay"])
@@ -36,6 +41,19 @@ def test_it_can_be_given_or_turned_off():
     for wrong in (True, -1, 2.5, "yes"):
         with pytest.raises(UnmixError, match="baseline="):
             cube.unmix.abundances(spectra, baseline=wrong)
+
+
+def test_a_noisy_band_keeps_its_place_beside_a_baseline():
+    space, spectra = Mixing(nuisance=Polynomial(2)).on_bands(POSITION), raman(n=1).spectra
+    weight = space.for_coordinates(np.where(np.arange(300) == 200, 0.1, 1))
+    linear = replace(FittedModel.plain(space.coordinates(spectra), FULL, 1.0), band_weight=weight)
+    stored = linear.in_cube_units(space, spectra)
+    assert np.flatnonzero(stored.band_weight < 1).tolist() == [200]
+    assert np.array_equal(stored.linearised().band_weight, weight)
+
+
+def test_a_curve_whose_last_direction_is_near_the_noise():
+    assert find_baseline(raman(1, 4, baseline="hump", height=1).pixels, POSITION, None)
 
 
 def test_an_offset_on_smooth_spectra():

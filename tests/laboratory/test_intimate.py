@@ -134,9 +134,11 @@ def test_it_stays_off_for_airborne_scenes(real_data, name):
     assert "nuisance" not in result
 
 
+@pytest.mark.filterwarnings("ignore:The data do not settle")
 def test_weighed_powders(real_data):
     cube, spectra, truth = weighed("relab_binaries")
     assert rmse(cube.unmix.abundances(spectra).abundances, truth) < 0.03
+    assert rmse(in_order_of(cube.unmix.nmf(3), truth).abundances, truth) < 0.03
 
 
 def test_refusals():

@@ -1,6 +1,7 @@
 """The steps of ``nmf``, which ``sample`` starts with too."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from xunmix.calls.spatial_prior import check_spatial
 from xunmix.core.fit.methods import FIT_METHODS, FitMethod, method_for
 from xunmix.core.fit.point_fit import FitInput, PointFit
 from xunmix.core.fit_check.pvalues import FALSE_ALARM_RATE
+from xunmix.core.mixing.laws import IntimateLaw
 from xunmix.core.mixing.parameters import FittedModel
 from xunmix.core.mixing.space import LinearSpace
 from xunmix.core.numerics.jit import Array
@@ -103,6 +105,9 @@ def find_endmembers(source: Source, options: NmfOptions) -> Found:
     mixing = options.mixing or mixing_of(model)
     mixing = choose_baseline(source, mixing, sample, None, model.spatial)
     mixing = choose_law(mixing, sample, options.k, model.spatial)
+    if isinstance(mixing.law, IntimateLaw) and model.scatter == "auto":
+        # Archetypes go by the shapes of spectra, while albedos differ mostly in their level.
+        model = replace(model, scatter=0)
     space, sample = linear_space(source, mixing, sample)
     space, linear = (
         space.levelled(sample.values),
@@ -122,7 +127,15 @@ def find_endmembers(source: Source, options: NmfOptions) -> Found:
         FitInput(linear.values, k, model, rng, held, first if len(first) else None, options.solver)
     )
     order, names = order_and_names(space.spectra(fit.fitted.endmembers, fixed.values), fixed, start)
-    notes += [*mixing.notes, *fit_notes(fit, model, sample, source)]
+    notes += [
+        *mixing.notes,
+        *fit_notes(
+            replace(fit, fitted=fit.fitted.in_cube_units(space, fixed.values)),
+            model,
+            sample,
+            source,
+        ),
+    ]
     attrs = {"model": model.to_json(), "seed": int(options.seed), "n_fit_pixels": len(fit.rows)}
     attrs |= fit.attrs | {"input_fingerprint": sample.fingerprint}
     coords, cautions = fixed.padded_coords(k), unsettled_cautions(fit, order, names)

@@ -12,7 +12,7 @@ import xarray as xr
 
 from xunmix import schema
 from xunmix.core.numerics.jit import Array
-from xunmix.core.pixels.imputation import spikes, whole_pixels
+from xunmix.core.pixels.imputation import bands_worth_keeping, spikes, whole_pixels
 from xunmix.core.pixels.marks import Marks, find_marks
 from xunmix.core.pixels.rare import rare_pixels
 from xunmix.core.pixels.validity import blank_fills, flat_pixels, live_bands
@@ -136,6 +136,8 @@ class Source:
                 if n_uniform
                 else False
             )
+            if used.any():
+                used[used] = bands_worth_keeping(values[:, used[good]])
         if not used.any():
             values, kept = values[:0, :0], np.zeros(len(values), bool)
         elif used[good].all():

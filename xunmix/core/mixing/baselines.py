@@ -117,8 +117,10 @@ def _trial(scores: Array, overlap: Array) -> _Trial:
     )
     rank = int((whole > 1).sum())
     sums_to_one = about_mean[rank - 1] < 1 and whole[rank - 1] > _CLEAR
-    smooth = np.linalg.norm(left[:, kept < _PEAKED])
-    return _Trial(overlap.shape[1] - 1, rank, sums_to_one, bool(smooth < _CLEAR))
+    # A weak direction of the baseline is measured badly, and takes in a little of the peaks.
+    allowed = np.maximum(_CLEAR, np.sqrt(np.abs(kept)) * whole[0] / 2)
+    peaked = np.linalg.norm((left / allowed)[:, kept < _PEAKED]) < 1
+    return _Trial(overlap.shape[1] - 1, rank, sums_to_one, bool(peaked))
 
 
 def _is_plain(trial: _Trial, strengths: Array, rank: int) -> bool:

@@ -61,6 +61,9 @@ class FittedModel:
             scatter=self.scatter * rms(space.law.slope(at)),
             patterns=None if self.patterns is None else space.linear_shifts(self.patterns, at),
             draws=None if self.draws is None else space.coordinates(self.draws),
+            band_weight=None
+            if self.band_weight is None
+            else space.for_coordinates(self.band_weight),
             space=LinearSpace(),
         )
 
@@ -75,6 +78,7 @@ class FittedModel:
             scatter=self.scatter / rms(space.law.slope(at)),
             patterns=None if self.patterns is None else space.cube_shifts(self.patterns, at),
             draws=None if self.draws is None else space.spectra(self.draws, known),
+            band_weight=None if self.band_weight is None else space.for_bands(self.band_weight),
             space=space,
         )
 

@@ -113,14 +113,21 @@ class LinearSpace:
 
     def linear_noise(self, noise_sd: Array, at: Array) -> Array:
         """The coordinates' noise, from the (..., band) noise of the values ``at``."""
-        noise_sd = noise_sd * self.law.slope(at)
-        return noise_sd[..., self._kept] if len(self.basis) else noise_sd
+        return self.for_coordinates(noise_sd * self.law.slope(at))
 
     def cube_noise(self, noise_sd: Array, at: Array) -> Array:
-        """The inverse of ``linear_noise``. A band with no coordinate takes its neighbours'."""
-        if len(self.basis):
-            noise_sd = np.interp(np.arange(len(at)), np.flatnonzero(self._kept), noise_sd)
-        return noise_sd / self.law.slope(at)
+        """The inverse of ``linear_noise``."""
+        return self.for_bands(noise_sd) / self.law.slope(at)
+
+    def for_coordinates(self, of_bands: Array) -> Array:
+        """A property of each band, such as its weight, as one of each coordinate."""
+        return of_bands[..., self._kept] if len(self.basis) else of_bands
+
+    def for_bands(self, of_coordinates: Array) -> Array:
+        """The inverse of ``for_coordinates``. A band with no coordinate takes its neighbours'."""
+        if not len(self.basis):
+            return of_coordinates
+        return np.interp(np.arange(len(self._kept)), np.flatnonzero(self._kept), of_coordinates)
 
     @cached_property
     def _to_weights(self) -> Array:

@@ -62,6 +62,14 @@ def _over_neighbours(values: Array) -> Array:
     return height
 
 
+def bands_worth_keeping(values: Array) -> Array:
+    """All bands, but for a few whose gaps would cost a small sample most of its pixels."""
+    gaps = np.isnan(values[np.isnan(values).mean(axis=1) <= MOST_MISSING])
+    gappy = gaps.any(axis=0)
+    is_costly = 0 < len(gaps) < FEWEST_PIXELS and gaps.any(axis=1).mean() > MOST_MISSING
+    return ~(gappy & (is_costly and gappy.mean() < _MANY))
+
+
 def whole_pixels(values: Array, sides: Array) -> tuple[Array, Array]:
     """The (pixel, band) values of the pixels that can be made whole, and a mask of those."""
     missing = np.isnan(values).mean(axis=1)
