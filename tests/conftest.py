@@ -1,5 +1,6 @@
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,3 +26,10 @@ def real_data():
     if not DATA.is_dir():
         pytest.skip("no real data: set XUNMIX_TEST_DATA")
     return DATA
+
+
+@pytest.fixture(autouse=True)
+def _figures_are_closed():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -1,7 +1,6 @@
 import warnings
 
 import matplotlib
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,12 +8,6 @@ import xarray as xr
 import xunmix
 
 matplotlib.use("Agg")
-
-
-@pytest.fixture(autouse=True)
-def _figures_are_closed():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="session")

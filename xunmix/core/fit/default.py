@@ -23,6 +23,8 @@ from xunmix.core.numerics.jit import Array
 from xunmix.core.posterior.bootstrap import draw_archetypes
 from xunmix.core.posterior.draws import draw_likelihood
 
+_NEAR_LIMIT = 2 / 3  # of the lack of fit; another sample of the scene could then pass it
+
 
 def fit_default(given: FitInput) -> PointFit:
     is_black = np.asarray(~given.fixed.any(axis=1))
@@ -44,12 +46,13 @@ def fit_default(given: FitInput) -> PointFit:
             spectra = np.delete(fit.fitted.endmembers, np.flatnonzero(is_black), axis=0)
             ratio = residual_ratio(archetypes, spectra)
             if ratio <= CONSTANTS.overlooked and is_within_reach(archetypes, spectra, lack):
-                return fit if ratio <= 1 else _with_rival(fit, archetypes, is_black)
+                is_close = ratio > 1 or lack > _NEAR_LIMIT * CONSTANTS.lack_of_fit
+                return _with_rival(fit, archetypes, is_black) if is_close else fit
     return _by_archetypes(given, archetypes, subspace, is_black, attrs)
 
 
 def _with_rival(fit: PointFit, archetypes: ArchetypeFit, is_black: Array) -> PointFit:
-    """Where each fit wins by its own measure, the archetypes are a rival of the likelihood's."""
+    """Where the choice was close, the archetypes are a rival that widens the intervals."""
     rival = fit.fitted.endmembers.copy()
     rows = ~np.pad(is_black, (0, len(rival) - len(is_black)))
     rival[rows] = archetypes.endmembers(archetypes.directions)

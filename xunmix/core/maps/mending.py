@@ -55,7 +55,7 @@ class PixelModel:
         if fitted.patterns is not None:
             # The weakest pattern stands for the noise, and the others keep what they have beyond.
             _, sd, axes = np.linalg.svd(fitted.patterns / fitted.metric, full_matrices=False)
-            random = (np.sqrt(sd**2 - sd[-1] ** 2)[:, None] * axes)[:-1] / weight
+            random = (np.sqrt((sd - sd[-1]) * (sd + sd[-1]))[:, None] * axes)[:-1] / weight
             weight = weight / sd[-1]
         return cls(
             np.vstack([free, random]),
