@@ -20,9 +20,9 @@ _FEWEST_PIXELS, _FEWEST_BANDS = 16, 32
 _DIRECTIONS = 20  # a scene with more has no abrupt end to them, and shows nothing plainly
 _UNSPIKED = 0.75  # share of the pixels that is used: those least like a cosmic ray's
 _MARGIN = 1.3  # on the threshold for white noise, since pixels differ in their noise
-# Spectra of peaks keep this share of their square beside a polynomial of a high degree. Smooth
+# Spectra of peaks keep such shares of their square beside a polynomial of a high degree. Smooth
 # spectra are much like polynomials, so they get a low degree and need stronger evidence.
-_PEAKED = 0.2
+_PEAKED, _INTACT = 0.2, 0.5
 _HIGHEST, _HIGHEST_IF_SMOOTH = 8, 2
 _CLEAR_IF_SMOOTH = 10.0  # strength of a direction that vanishes, over the threshold
 _CLEAR = 3.0  # times the threshold, beyond which a direction is not there by chance
@@ -120,6 +120,8 @@ def _trial(scores: Array, overlap: Array) -> _Trial:
     # A weak direction of the baseline is measured badly, and takes in a little of the peaks.
     allowed = np.maximum(_CLEAR, np.sqrt(np.abs(kept)) * whole[0] / 2)
     peaked = np.linalg.norm((left / allowed)[:, kept < _PEAKED]) < 1
+    # Broad peaks only fade into the noise beside a polynomial, and what remains has faded too.
+    peaked &= kept[-max(rank, 1)] > _INTACT
     return _Trial(overlap.shape[1] - 1, rank, sums_to_one, bool(peaked))
 
 
