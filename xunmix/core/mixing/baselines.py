@@ -128,8 +128,9 @@ def _trial(scores: Array, overlap: Array) -> _Trial:
 def _is_plain(trial: _Trial, strengths: Array, rank: int) -> bool:
     if not 2 <= trial.rank < rank:
         return False
-    if trial.peaked:
-        # Under a free brightness, one smooth direction may as well be a material.
-        return strengths[trial.rank] > _CLEAR and (trial.sums_to_one or rank - trial.rank > 1)
     is_strong = strengths[trial.rank] > _CLEAR_IF_SMOOTH
+    if trial.peaked and trial.sums_to_one:
+        return strengths[trial.rank] > _CLEAR
+    if trial.peaked:  # Under a free brightness, one smooth direction may as well be a material.
+        return is_strong and rank - trial.rank > 1
     return is_strong and trial.sums_to_one and trial.degree <= _HIGHEST_IF_SMOOTH
