@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import nnls
 
 import xunmix
-from tests.support.landscapes import landscape, varied_mixes
+from tests.support.landscapes import landscape, varied_mixes, with_bad_band
 from tests.support.real_scenes import REAL_SUITE, lake_and_land, real_case, scored
 from tests.support.scores import angle, by_pixel
 from xunmix import Model
@@ -146,3 +146,8 @@ def test_count_and_fit_agree_on_few_solutions(real_data):
     assert (result.sizes["endmember"], result.attrs["warnings"]) == (4, "")
     found = (result.abundances * result.brightness).values
     assert np.corrcoef(found, file["concentrations"].T)[:4, 4:].max(axis=0).min() > 0.95
+
+
+def test_a_bad_band_does_not_make_the_fit_poor(case, fit):
+    result = with_bad_band(case).cube.unmix.nmf(4)
+    assert result.explained_signal == pytest.approx(float(fit.explained_signal), abs=0.002)

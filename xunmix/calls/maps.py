@@ -81,7 +81,9 @@ def maps_of(
     mender, learned = learn_mender(source, sample, best, PixelModel.of(fitted))
     values |= learned
     kernel = on_cube(fitted, interval)
-    values |= _explained(MendedMaps(kernel if noise is None else best, mender), source, sample)
+    values |= _explained(
+        MendedMaps(kernel if noise is None else best, mender), fitted, source, sample
+    )
     if spatial:
         noise_sd = fitted.linearised().noise_sd
         values |= spatial_maps(source, bare(fitted, interval), mender, noise_sd, spatial)
@@ -94,7 +96,9 @@ def maps_of(
     return {name: each for name, each in values.items() if with_presence or name != "presence"}
 
 
-def _explained(kernel: MapKernel, source: Source, sample: Sample) -> dict[str, float]:
+def _explained(
+    kernel: MapKernel, fitted: FittedModel, source: Source, sample: Sample
+) -> dict[str, float]:
     """The shares of the signal and of the pixels that the maps explain, in the sample."""
     pixels, used = sample.values[sample.n_rare :], sample.used
     pixels = pixels[:: len(pixels) // _JUDGED_PIXELS + 1]
@@ -104,10 +108,14 @@ def _explained(kernel: MapKernel, source: Source, sample: Sample) -> dict[str, f
     valid = ~np.isnan(maps["rmse"]) & pixels.any(axis=1)
     if not valid.any():
         return {}
-    energy = np.square(pixels[valid]).mean(axis=1)
+    energy, misfit = np.square(pixels[valid]).mean(axis=1), np.square(maps["rmse"][valid])
+    if fitted.band_weight is not None and fitted.space.is_plain:  # bad bands count as in the fit
+        mixes = (maps["abundances"] * maps.get("brightness", 1)).T[valid] @ fitted.endmembers
+        both = np.stack([pixels[valid], pixels[valid] - mixes]) * fitted.band_weight
+        energy, misfit = np.square(both).mean(axis=2)
     # No pixel counts for more than the brightest hundredth do, so that a hot one does not decide.
     weights = np.minimum(np.quantile(energy, 0.99, method="lower") / energy, 1)
-    left = weights @ np.square(maps["rmse"][valid]) / (weights @ energy)
+    left = weights @ misfit / (weights @ energy)
     shares = {"explained_signal": max(1 - float(left), 0.0)}
     if "unexplained" in maps:
         shares["explained_pixels"] = 1 - float(maps["unexplained"][valid].mean())
