@@ -135,7 +135,7 @@ def parse_crs(stated: Any) -> CRS:
 
 def grid_mapping(crs: CRS | None, transform: Affine | None) -> xr.Variable:
     """The scalar CF variable that states a CRS and a transform."""
-    carrier = xr.DataArray(0, {GRID_MAPPING: 0})
+    carrier: xr.DataArray | xr.Dataset = xr.DataArray(0, {GRID_MAPPING: 0})
     if crs is not None:
         carrier = carrier.rio.write_crs(crs)
     if transform is not None:

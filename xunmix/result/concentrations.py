@@ -1,5 +1,6 @@
 """Concentrations with units, by a calibration line for each material."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def _line(name: str, signal: Array, known: Array) -> list[float]:
     centred = signal - signal.mean()
     slope = centred @ known / (centred @ centred)
     sd = np.linalg.norm(known - known.mean() - slope * centred) / np.sqrt(len(known) - 2)
-    return [slope, signal.mean(), known.mean(), sd, sd / np.linalg.norm(centred), len(known)]
+    return [float(slope), signal.mean(), known.mean(), sd, sd / np.linalg.norm(centred), len(known)]
 
 
 def _with_lines(result: xr.Dataset, lines: Array, units: str, level: float) -> xr.Dataset:
@@ -73,7 +74,8 @@ def _with_lines(result: xr.Dataset, lines: Array, units: str, level: float) -> x
     # A line leaves one degree of freedom fewer than a mean does.
     reach = spread * xr.Variable("endmember", reach_of(level, np.nan_to_num(count.values) - 1))
     maps = {"": best, "_sd": spread, "_lower": best - reach, "_upper": best + reach}
-    variables = {_LINE: xr.Variable(schema.VARIABLES[_LINE].dims, lines, title(_LINE))}
+    line_dims: tuple[Hashable, ...] = schema.VARIABLES[_LINE].dims
+    variables = {_LINE: xr.Variable(line_dims, lines, title(_LINE))}
     for suffix, each in maps.items():
         name, data = f"concentrations{suffix}", each.clip(min=0).transpose(*found.dims).data
         attrs = found.attrs | title(name) | {"units": units}

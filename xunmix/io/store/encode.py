@@ -115,7 +115,9 @@ def _small_files(result: xr.Dataset, chunks: dict, zarr_format: int) -> dict[str
     """The metadata of every variable and the chunks of text and dates, as xarray writes them."""
     import dask.array as da
 
-    outline = result.copy()
+    # xarray refuses to store dates in finer units than they are held in.
+    coarse = {n: v for n, v in result.variables.items() if v.dtype in ("M8[s]", "M8[ms]")}
+    outline = result.copy().assign({name: each.astype("M8[us]") for name, each in coarse.items()})
     for name, variable in outline.variables.items():
         if variable.chunks is not None:  # spares xarray the work on a large graph
             variable.data = da.empty(variable.shape, dtype=variable.dtype, chunks=-1)
