@@ -83,6 +83,16 @@ def test_a_stride_gets_its_own_transform(tmp_path):
     assert list(map(float, stated.split())) == [315, 30, 0, 4970, 0, -60]
 
 
+def test_flags_that_are_stored_as_integers_come_back_as_flags(tmp_path):
+    result = tiled_result(chunks=(7, 4))
+    flags = result["rmse"].compute() > 0.5
+    result["flags"] = flags.astype("int8").assign_attrs(dtype="bool")
+    result.unmix.to_zarr(tmp_path / "out.zarr")
+    opened = open_result(tmp_path / "out.zarr")["flags"].values
+    assert opened.dtype == bool
+    np.testing.assert_array_equal(opened, flags)
+
+
 def test_stacked_pixels_keep_their_levels(tmp_path):
     table = tiled_result().stack(pixel=["y", "x"])
     table.unmix.to_zarr(tmp_path / "out.zarr")

@@ -131,10 +131,9 @@ def _read(array: CheckedArray, window: tuple) -> np.ndarray:
 
 
 def _variable(raw: xr.Variable, values: Any) -> xr.Variable:
-    attrs = dict(raw.attrs)
-    if attrs.get("dtype") == "bool":  # xarray's own decoding of this would not be a dask array
-        values = values.astype(attrs.pop("dtype"))
-    return xr.Variable(raw.dims, values, attrs, raw.encoding)
+    if raw.dtype == bool:  # some releases of xarray store flags as int8
+        values = values.astype(bool)
+    return xr.Variable(raw.dims, values, raw.attrs, raw.encoding)
 
 
 def _small(raw: xr.Dataset) -> list[Hashable]:
